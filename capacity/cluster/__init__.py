@@ -1,0 +1,1 @@
+"""An immutable picture of a cluster at one moment."""

@@ -1,0 +1,71 @@
+from typing import Literal
+
+from msgspec import Struct
+
+from capacity.cluster.taints import BOOTING_PREFIXES, CONTROL_PLANE_KEYS, CORDON, LEAVING_PREFIXES, Taint
+from capacity.resources import Resources
+
+NodeState = Literal["open", "virtual", "leaving", "booting", "not-ready", "cordoned", "control-plane"]
+
+HOSTNAME = "kubernetes.io/hostname"
+POOL_LABELS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+)
+_FARGATE = ("eks.amazonaws.com/compute-type", "fargate")
+
+
+class Node(Struct, frozen=True, gc=False):
+    name: str
+    labels: dict[str, str]
+    capacity: Resources
+    allocatable: Resources
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+    unschedulable: bool = False
+    deleting: bool = False
+
+    @property
+    def pool(self) -> str | None:
+        return self.first_label(*POOL_LABELS)
+
+    def first_label(self, *keys: str) -> str | None:
+        """The first of these labels that has a value."""
+        for key in keys:
+            if value := self.labels.get(key):
+                return value
+        return None
+
+    @property
+    def cordoned(self) -> bool:
+        return self.unschedulable or CORDON in self.taints
+
+    @property
+    def virtual(self) -> bool:
+        """Whether its capacity is nominal: a virtual kubelet, or Fargate."""
+        if self.labels.get("type") == "virtual-kubelet" or self.labels.get(_FARGATE[0]) == _FARGATE[1]:
+            return True
+        return any(t.key == "virtual-kubelet.io/provider" or (t.key, t.value) == _FARGATE for t in self.taints)
+
+    @property
+    def state(self) -> NodeState:
+        """`open`, or the first reason why the node offers nothing."""
+        if self.virtual:
+            return "virtual"
+        if self.deleting or self._is_tainted(LEAVING_PREFIXES):
+            return "leaving"
+        starting = "karpenter.sh/registered" in self.labels and "karpenter.sh/initialized" not in self.labels
+        if starting or self._is_tainted(BOOTING_PREFIXES):
+            return "booting"
+        if not self.ready:
+            return "not-ready"
+        if self.cordoned:
+            return "cordoned"
+        return "control-plane" if self._is_tainted(CONTROL_PLANE_KEYS) else "open"
+
+    def _is_tainted(self, prefixes: tuple[str, ...]) -> bool:
+        return bool(self.taints) and any(taint.repels and taint.key.startswith(prefixes) for taint in self.taints)

@@ -1,0 +1,114 @@
+from datetime import datetime
+
+from msgspec import Struct
+
+from capacity.cluster.selectors import NodeTerm, Selector
+from capacity.cluster.storage import Claim, InlineDisk
+from capacity.cluster.taints import Toleration
+from capacity.resources import Resources
+from capacity.resources.amounts import NOTHING
+
+DEFAULT_SCHEDULER = "default-scheduler"
+ANY_ADDRESS = "0.0.0.0"
+
+
+class HostPort(Struct, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+    def clashes_with(self, other: "HostPort") -> bool:
+        same_address = self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        return same_address and (self.port, self.protocol) == (other.port, other.protocol)
+
+    def __str__(self) -> str:
+        return f"{self.port}/{self.protocol}" + ("" if self.address == ANY_ADDRESS else f" on {self.address}")
+
+
+class PodTerm(Struct, frozen=True):
+    """A required term of pod affinity or anti-affinity."""
+
+    topology_key: str
+    selector: Selector | None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+
+class Spread(Struct, frozen=True):
+    """A topology spread constraint with `whenUnsatisfiable: DoNotSchedule`."""
+
+    topology_key: str
+    max_skew: int
+    selector: Selector | None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+class Slip(Struct, frozen=True):
+    """A request whose unit is almost surely a typing error, such as `memory: 400m`."""
+
+    resource: str
+    written: str
+    meant: str
+    amount: int  # The pod's whole request for the resource, once corrected.
+
+
+class PodShape(Struct, frozen=True, cache_hash=True, omit_defaults=True):
+    """All that a pod's spec means for capacity. Pods with the same spec share one."""
+
+    requests: Resources
+    limits: Resources = NOTHING
+    overhead: Resources = NOTHING  # Part of `requests`, and not the owner's to lower.
+    slips: tuple[Slip, ...] = ()
+    priority: int = 0
+    priority_class: str = ""
+    may_preempt: bool = True
+    scheduler: str = DEFAULT_SCHEDULER
+    gates: tuple[str, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Selector = ()
+    node_terms: tuple[NodeTerm, ...] | None = None
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    claims: tuple[str, ...] = ()
+    disks: tuple[InlineDisk, ...] = ()
+    device_claims: tuple[str, ...] = ()
+    has_local_data: bool = False
+    has_deadline: bool = False
+    looks_across_namespaces: bool = False
+    # Only a manifest has these: a stored pod that names its node is bound, and its claims exist.
+    node_name: str = ""
+    new_claims: tuple[Claim, ...] = ()
+
+    @property
+    def minds_other_pods(self) -> bool:
+        return bool(self.affinity or self.anti_affinity or self.spread)
+
+
+class Pod(Struct, frozen=True, gc=False):
+    namespace: str
+    name: str
+    shape: PodShape
+    labels: dict[str, str] = {}
+    node: str | None = None
+    phase: str = "Pending"
+    workload: str | None = None  # Such as `Deployment/web`; None if nothing would recreate the pod.
+    created: datetime | None = None
+    deleted: datetime | None = None  # When the grace period ends.
+    permanent: bool = False  # A DaemonSet's or static pod, which stays when its node is drained.
+    unready: bool = False
+    do_not_disrupt: bool = False
+    nominated_node: str | None = None
+    scheduler_message: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")

@@ -1,0 +1,103 @@
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+
+from msgspec import Struct
+
+from capacity.cluster.nodes import Node
+from capacity.cluster.notices import Notice
+from capacity.cluster.pods import Pod
+from capacity.cluster.policies import DisruptionBudget, LimitRange, Namespace, PriorityClass, Quota, RuntimeClass
+from capacity.cluster.storage import AttachLimits, Attachment, Claim, StorageClass, StorageDriver, StorageRoom, Volume
+
+
+class CpuUse(Struct, frozen=True):
+    """Measured CPU use of a node or, with a namespace, of a pod."""
+
+    namespace: str
+    name: str
+    millicores: int | None
+
+
+class Cluster(Struct, frozen=True, dict=True, kw_only=True):
+    """Everything that was read from a cluster, with nodes and pods in name order."""
+
+    taken_at: datetime
+    nodes: tuple[Node, ...] = ()
+    pods: tuple[Pod, ...] = ()  # Unfinished ones.
+    finished_pods: dict[str, int] = {}  # By namespace; `count/pods` quotas still count them.
+    namespaces: tuple[Namespace, ...] = ()
+    quotas: tuple[Quota, ...] = ()
+    limit_ranges: tuple[LimitRange, ...] = ()
+    disruption_budgets: tuple[DisruptionBudget, ...] = ()
+    priority_classes: tuple[PriorityClass, ...] = ()
+    runtime_classes: tuple[RuntimeClass, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    storage_classes: tuple[StorageClass, ...] = ()
+    storage_drivers: tuple[StorageDriver, ...] = ()
+    storage_room: tuple[StorageRoom, ...] = ()
+    attach_limits: tuple[AttachLimits, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    node_use: tuple[CpuUse, ...] = ()
+    pod_use: tuple[CpuUse, ...] = ()
+    forbidden: tuple[str, ...] = ()  # Kinds that the API server would not list.
+    absent: tuple[str, ...] = ()  # Kinds of which a dump holds nothing: there may be none, or they were not saved.
+    notices: tuple[Notice, ...] = ()
+
+    def knows(self, kind: str) -> bool:
+        """Whether an object of this kind that is not here can be said not to exist."""
+        return kind not in self.forbidden and kind not in self.absent
+
+    @cached_property
+    def node_named(self) -> Mapping[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def _pods_by_node(self) -> Mapping[str | None, Sequence[Pod]]:
+        found = defaultdict(list)
+        for pod in self.pods:
+            found[pod.node].append(pod)
+        return dict(found)
+
+    def pods_on(self, node: str) -> Sequence[Pod]:
+        return self._pods_by_node.get(node, ())
+
+    @cached_property
+    def pending(self) -> Sequence[Pod]:
+        """Pods that wait for a node. One that is being deleted will never get one."""
+        return [pod for pod in self._pods_by_node.get(None, ()) if not pod.deleted]
+
+    @cached_property
+    def orphans(self) -> Sequence[Pod]:
+        """Pods bound to a node that is not here."""
+        gone = sorted(name for name in self._pods_by_node if name and name not in self.node_named)
+        return [pod for name in gone for pod in self.pods_on(name)]
+
+    @cached_property
+    def pods_by_namespace(self) -> Mapping[str, Sequence[Pod]]:
+        found = defaultdict(list)
+        for pod in self.pods:
+            found[pod.namespace].append(pod)
+        return dict(found)
+
+    @cached_property
+    def namespace_labels(self) -> Mapping[str, dict[str, str]]:
+        """Every namespace that anything names, in order."""
+        names = {*self.pods_by_namespace, *self.finished_pods}
+        names |= {each.namespace for each in self.quotas} | {each.namespace for each in self.limit_ranges}
+        labels = {name: {} for name in names} | {each.name: each.labels for each in self.namespaces}
+        return {name: labels[name] | {"kubernetes.io/metadata.name": name} for name in sorted(labels)}
+
+    @cached_property
+    def claim_named(self) -> Mapping[tuple[str, str], Claim]:
+        return {(claim.namespace, claim.name): claim for claim in self.claims}
+
+    @cached_property
+    def volume_named(self) -> Mapping[str, Volume]:
+        return {volume.name: volume for volume in self.volumes}
+
+    @cached_property
+    def storage_class_named(self) -> Mapping[str, StorageClass]:
+        return {each.name: each for each in self.storage_classes}

@@ -1,0 +1,55 @@
+"""Resource names, and the unit in which each is counted: millicores for CPU, bytes or whole units for the rest."""
+
+from fractions import Fraction
+
+from capacity.resources.quantity import format_quantity
+
+CPU = "cpu"
+MEMORY = "memory"
+DISK = "ephemeral-storage"
+PODS = "pods"
+NVIDIA_GPU = "nvidia.com/gpu"
+
+Number = int | float
+
+_SMALLEST_USEFUL = {CPU: 10, MEMORY: 10 * 2**20}
+
+
+def is_bytes(name: str) -> bool:
+    return name in (MEMORY, DISK) or name.startswith("hugepages-")
+
+
+def is_extended(name: str) -> bool:
+    """Whether a device plugin or an operator advertises it, rather than the kubelet."""
+    domain, slash, _ = name.partition("/")
+    return bool(slash) and not f".{domain}".endswith(".kubernetes.io")
+
+
+def steps_per_unit(name: str) -> int:
+    return 1000 if name == CPU else 1
+
+
+def smallest_useful(name: str) -> int:
+    """Less than this is as good as none: 10m of CPU, 10Mi of memory, one of anything else."""
+    return _SMALLEST_USEFUL.get(name, 1)
+
+
+def to_number(name: str, amount: int) -> Number:
+    """An amount as reports give it: CPU in cores, and whole numbers as integers."""
+    steps = steps_per_unit(name)
+    return amount // steps if amount % steps == 0 else amount / steps
+
+
+def from_number(name: str, number: Number) -> int:
+    steps = steps_per_unit(name)
+    return number * steps if isinstance(number, int) else round(Fraction(str(number)) * steps)
+
+
+def to_quantity(name: str, amount: int) -> str:
+    """An amount as a manifest would give it."""
+    return format_quantity(Fraction(amount, steps_per_unit(name)), binary=is_bytes(name))
+
+
+def by_importance(name: str) -> tuple[int, str]:
+    """A sort key that puts devices first, as people read a GPU cluster."""
+    return (0 if is_extended(name) else {CPU: 1, MEMORY: 2, PODS: 4}.get(name, 3)), name
