@@ -1,0 +1,1 @@
+"""Where a Cluster comes from: an API server, saved dumps or the demo."""

@@ -1,0 +1,89 @@
+"""From the bytes that people save to the JSON documents in them."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable
+from typing import TypeVar
+
+import msgspec
+
+from capacity.errors import InputError
+from capacity.sources.yaml_text import yaml_documents
+
+T = TypeVar("T")
+
+# What kubectl prints around its output: warnings, and klog lines such as `E0102 15:04:05.000000 …`.
+_NOISE = rb"(?:Warning:|WARNING:|No resources found|[IWE]\d{4} \d\d:\d\d:\d\d)[^\n]*\n?"
+_LEADING_NOISE = re.compile(rb"(?:\s*" + _NOISE + rb")*")
+_NOISE_LINES = re.compile(rb"^" + _NOISE, re.MULTILINE)
+_CONTAINER_LOGS = re.compile(rb"^==== START logs for .*?==== END logs for [^\n]*", re.MULTILINE | re.DOTALL)
+_JSON_START = re.compile(rb"\s*[\[{]")
+_split_json = msgspec.json.Decoder(msgspec.Raw).decode_lines
+
+
+def read_documents(data: bytes, decode: Callable[[bytes | msgspec.Raw], T], most_bytes: int | None = None) -> list[T]:
+    """Apply `decode` to the JSON of each document in a JSON or YAML file, which may be gzipped."""
+    text = _as_utf8(_unzipped(data, most_bytes))
+    if (noise := _LEADING_NOISE.match(text)) and noise.end():
+        text = b"\n" * noise[0].count(b"\n") + text[noise.end() :]
+    try:
+        if _JSON_START.match(text):
+            return _json_documents(text, decode)
+        return [decode(msgspec.json.encode(document)) for document in yaml_documents(_without_noise(text))]
+    except RecursionError:
+        raise InputError("nested too deeply to be Kubernetes objects") from None
+    except UnicodeDecodeError:
+        raise InputError("not UTF-8 or UTF-16 text; save it as UTF-8") from None
+
+
+def _unzipped(data: bytes, most_bytes: int | None) -> bytes:
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+                data = file.read(-1 if most_bytes is None else most_bytes + 1)
+        except EOFError:
+            raise InputError("the gzip data is cut off; save or copy it again") from None
+        except (OSError, zlib.error) as error:
+            raise InputError(f"damaged gzip data: {error}") from None
+    if most_bytes is not None and len(data) > most_bytes:
+        raise InputError(f"larger than the limit of {most_bytes / 2**20:g} MiB")
+    return data
+
+
+def _as_utf8(data: bytes) -> bytes:
+    encoding = json.detect_encoding(data)
+    try:
+        return data if encoding == "utf-8" else data.decode(encoding).encode()
+    except UnicodeError as error:
+        raise InputError(f"not JSON or YAML text ({error})") from None
+
+
+def _without_noise(text: bytes) -> bytes:
+    """Keeps the line count, so that errors still name the right line."""
+    for pattern in (_CONTAINER_LOGS, _NOISE_LINES):
+        text = pattern.sub(lambda found: b"\n" * found[0].count(b"\n"), text)
+    return text
+
+
+def _json_documents(text: bytes, decode: Callable[[bytes | msgspec.Raw], T]) -> list[T]:
+    try:
+        return [decode(text)]  # The usual case, in one pass over the file.
+    except msgspec.DecodeError as error:
+        if "trailing characters" not in str(error):
+            raise _json_error(text, error) from None
+    text = _without_noise(text).replace(b"\n\xef\xbb\xbf", b"\n")
+    try:
+        return [decode(raw) for raw in _split_json(text)]
+    except msgspec.DecodeError as error:
+        raise _json_error(text, error) from None
+
+
+def _json_error(text: bytes, error: msgspec.DecodeError) -> InputError:
+    found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
+    offset = int(found[2]) if found else len(text.rstrip())
+    line, column = text.count(b"\n", 0, offset) + 1, offset - text.rfind(b"\n", 0, offset)
+    problem = f"not valid JSON: {found[1]}" if found else "the JSON is cut off; save or copy it again"
+    return InputError(f"line {line}, column {column}: {problem}")

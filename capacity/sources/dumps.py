@@ -1,0 +1,148 @@
+"""Saved output of kubectl, or of the API server itself."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, field
+from msgspec.structs import replace
+
+from capacity.cluster.notices import EXAMPLES, Notice
+from capacity.cluster.snapshot import Cluster
+from capacity.errors import InputError
+from capacity.resources.names import PODS
+from capacity.sources.collector import Collector
+from capacity.sources.documents import read_documents
+from capacity.sources.kinds import KIND_NAMED, KINDS
+from capacity.sources.kinds.wire import Decoder, Wire
+
+DUMP_COMMAND = "kubectl get nodes,pods,namespaces,resourcequotas,limitranges,pdb,pvc,pv,storageclasses -A -o json"
+
+_DUMP_FILE = re.compile(r"\.(json|jsonl|ndjson|ya?ml)(\.gz)?$", re.IGNORECASE)
+# kubectl starts every object this way, which saves a pass over it just to learn its kind.
+_USUAL_START = re.compile(rb'\{\s*"apiVersion"\s*:\s*"([\w./-]+)"\s*,\s*"kind"\s*:\s*"(\w+)"')
+_ARRAY_START = re.compile(rb"\s*\[")
+_OBJECT_START = re.compile(rb"\s*\{")
+_BUILT_IN_NAMESPACES = {"default", "kube-public", "kube-node-lease"}
+
+
+class _Paging(Wire, frozen=True):
+    more: str = field(name="continue", default="")
+
+
+class _Envelope(Wire, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    metadata: _Paging = _Paging()
+    items: list[Raw] | None = None
+    message: Raw = Raw()
+
+
+_decode_envelope = Decoder(_Envelope)
+_decode_array = msgspec.json.Decoder(list[Raw]).decode
+
+
+def read_dumps(paths: Iterable[str], taken_at: datetime) -> Cluster:
+    """Read files, folders and `-` (standard input) as one cluster."""
+    return parse_dumps((file for path in paths for file in _files(path)), taken_at)
+
+
+def parse_dumps(files: Iterable[tuple[str, bytes]], taken_at: datetime, most_bytes: int | None = None) -> Cluster:
+    """Read named contents as one cluster."""
+    collector, names, unfinished = Collector(), [], {}
+    for name, data in files:
+        names.append(name)
+        try:
+            unfinished |= _collect(data, collector, most_bytes)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    if not collector.has("Node"):
+        shown = ", ".join(names[:EXAMPLES]) + (", …" if len(names) > EXAMPLES else "")
+        raise InputError(f"{shown}: no nodes in this dump; make one with: {DUMP_COMMAND}")
+    cluster = collector.cluster(taken_at, absent=[kind.name for kind in KINDS if not collector.has(kind.name)])
+    paged = [Notice("partial-list", kind) for kind, more in unfinished.items() if more]
+    return replace(cluster, notices=(*paged, *_missing_pods(cluster)))
+
+
+def read_file(path: str) -> bytes:
+    try:
+        return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _files(path: str) -> Iterator[tuple[str, bytes]]:
+    if path == "-" or not Path(path).is_dir():
+        yield "standard input" if path == "-" else path, read_file(path)
+        return
+    # Hidden files are editors' and macOS's own, or a mounted volume's second copy of everything.
+    visible = (file for file in Path(path).rglob("*") if not any(p[0] == "." for p in file.relative_to(path).parts))
+    files = sorted(file for file in visible if file.is_file() and _DUMP_FILE.search(file.name))
+    if not files:
+        raise InputError(f"{path}: no .json or .yaml files in this folder; make one with: {DUMP_COMMAND}")
+    yield from ((str(file), read_file(str(file))) for file in files)
+
+
+def _collect(data: bytes, collector: Collector, most_bytes: int | None) -> dict[str, bool]:
+    """Add a file's objects. Returns, for each kind of list in it, whether its last page points to another."""
+    by_kind: dict[str, list[bytes | Raw]] = defaultdict(list)
+    unfinished: dict[str, bool] = {}
+
+    def sort(raw: bytes | Raw, kind: str = "", api_version: str = "") -> None:
+        # Only a Raw is known to be one whole value; bytes may be cut off, or the first of several documents.
+        usual = _USUAL_START.match(raw) if isinstance(raw, Raw) else None
+        if usual and not usual[2].endswith((b"List", b"Status")):
+            api_version, kind = usual[1].decode(), usual[2].decode()
+        elif _ARRAY_START.match(raw):
+            for item in _decode_array(raw):
+                sort(item)
+            return
+        elif not _OBJECT_START.match(raw):
+            raise InputError(f"not Kubernetes objects as JSON or YAML; make a dump with: {DUMP_COMMAND}")
+        else:
+            envelope = _decode_envelope(raw)
+            api_version, kind = envelope.api_version or api_version, envelope.kind or kind
+            if kind == "Status":
+                raise InputError(f"holds an error from the API server: {bytes(envelope.message).decode()[:300]}")
+            if envelope.items is not None:
+                unfinished[kind] = bool(envelope.metadata.more)
+                for item in envelope.items:
+                    sort(item, kind.removesuffix("List"), api_version)
+                return
+        if not kind:
+            raise InputError(f"holds an object with no `kind`; make a dump with: {DUMP_COMMAND}")
+        # Other API groups have a Node or a Pod too, Longhorn's for one.
+        if kind in KIND_NAMED and (not api_version or api_version.rpartition("/")[0] == KIND_NAMED[kind].group):
+            by_kind[kind].append(raw)
+
+    def read(raw: bytes | Raw) -> None:
+        sort(raw)
+        for kind, raws in by_kind.items():
+            collector.add(KIND_NAMED[kind], raws)
+        by_kind.clear()
+
+    if not read_documents(data, read, most_bytes):
+        raise InputError(f"the file is empty; make a dump with: {DUMP_COMMAND}")
+    return unfinished
+
+
+def _missing_pods(cluster: Cluster) -> Iterator[Notice]:
+    with_pods = {*cluster.pods_by_namespace, *cluster.finished_pods}
+    if not with_pods:
+        yield Notice("no-pods")
+        return
+    in_use = {
+        quota.namespace
+        for quota in cluster.quotas
+        if any(line.used and (line.resource != PODS or line.key == PODS) for line in quota.lines)
+    }
+    # Without -A, kubectl gives one namespace; `cluster-info dump` gives kube-system and default.
+    narrow = len(with_pods) == 1 or with_pods == {"default", "kube-system"}
+    listed = {namespace.name for namespace in cluster.namespaces} - _BUILT_IN_NAMESPACES
+    missing = (in_use | listed if narrow else in_use) - with_pods
+    if missing or (narrow and "kube-system" not in listed):
+        yield Notice("partial-pods", count=len(missing), namespaces=tuple(sorted(missing)[:EXAMPLES]))

@@ -1,0 +1,86 @@
+"""The kinds of object that headroom reads: the one list behind live snapshots, dumps and the documented RBAC."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from capacity.sources.kinds import metrics, nodes, policies, storage
+from capacity.sources.kinds.pods import PodReader
+from capacity.sources.kinds.wire import Decoder, Metadata
+
+Reader = Callable[[bytes | msgspec.Raw], tuple[Metadata, Any]]
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    api_version: str
+    plural: str
+    field: str  # Of Cluster.
+    new_reader: Callable[[], Reader]
+    namespaced: bool = False
+    essential: bool = False  # Without it there is no snapshot.
+    add_on: bool = False  # Many clusters lack it, so failing to read it deserves no warning.
+    stands_in_for: str = ""  # Listed only when that kind gave nothing.
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def path(self) -> str:
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}/{self.plural}"
+
+    @property
+    def resource(self) -> str:
+        """As kubectl and RBAC errors name it."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+
+def _reads(struct: type[Any], convert: Callable[[Any], object]) -> Callable[[], Reader]:
+    decode = Decoder(struct)
+
+    def read(raw: bytes | msgspec.Raw) -> tuple[Metadata, object]:
+        wire = decode(raw)
+        return wire.metadata, convert(wire)
+
+    return lambda: read
+
+
+_STORAGE, _METRICS = "storage.k8s.io/v1", "metrics.k8s.io/v1beta1"
+
+# fmt: off
+KINDS = (
+    Kind("Node", "v1", "nodes", "nodes", _reads(nodes.WireNode, nodes.node), essential=True),
+    Kind("Pod", "v1", "pods", "pods", PodReader, namespaced=True, essential=True),
+    Kind("Namespace", "v1", "namespaces", "namespaces", _reads(policies.WireNamespace, policies.namespace)),
+    Kind("ResourceQuota", "v1", "resourcequotas", "quotas",
+         _reads(policies.WireQuota, policies.quota), namespaced=True),
+    Kind("LimitRange", "v1", "limitranges", "limit_ranges",
+         _reads(policies.WireLimitRange, policies.limit_range), namespaced=True),
+    Kind("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets", "disruption_budgets",
+         _reads(policies.WireBudget, policies.disruption_budget), namespaced=True),
+    Kind("PriorityClass", "scheduling.k8s.io/v1", "priorityclasses", "priority_classes",
+         _reads(policies.WirePriorityClass, policies.priority_class)),
+    Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", "runtime_classes",
+         _reads(policies.WireRuntimeClass, policies.runtime_class)),
+    Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", "claims",
+         _reads(storage.WireClaim, storage.claim), namespaced=True),
+    Kind("PersistentVolume", "v1", "persistentvolumes", "volumes", _reads(storage.WireVolume, storage.volume)),
+    Kind("StorageClass", _STORAGE, "storageclasses", "storage_classes",
+         _reads(storage.WireStorageClass, storage.storage_class)),
+    Kind("CSIDriver", _STORAGE, "csidrivers", "storage_drivers", _reads(storage.WireCsiDriver, storage.storage_driver)),
+    Kind("CSIStorageCapacity", _STORAGE, "csistoragecapacities", "storage_room",
+         _reads(storage.WireStorageCapacity, storage.storage_room), namespaced=True),
+    Kind("CSINode", _STORAGE, "csinodes", "attach_limits", _reads(storage.WireCsiNode, storage.attach_limits)),
+    Kind("VolumeAttachment", _STORAGE, "volumeattachments", "attachments",
+         _reads(storage.WireAttachment, storage.attachment)),
+    Kind("NodeMetrics", _METRICS, "nodes", "node_use", _reads(metrics.WireNodeMetrics, metrics.node_use), add_on=True),
+    Kind("PodMetrics", _METRICS, "pods", "pod_use", _reads(metrics.WirePodMetrics, metrics.pod_use),
+         namespaced=True, add_on=True, stands_in_for="NodeMetrics"),
+)
+# fmt: on
+
+KIND_NAMED = {kind.name: kind for kind in KINDS}

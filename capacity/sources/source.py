@@ -1,0 +1,81 @@
+"""Where to read a cluster, as data that can be stored. A source names credentials, and never holds them."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from capacity.cluster.snapshot import Cluster
+from capacity.errors import InputError
+from capacity.garbage import paused_gc
+from capacity.sources import credentials
+from capacity.sources.dumps import parse_dumps, read_dumps
+
+
+class Kubeconfig(Struct, frozen=True, tag="kubeconfig"):
+    path: str | None = None
+    context: str | None = None
+
+    def __str__(self) -> str:
+        return f"context {self.context or '(current)'} of {self.path or 'the default kubeconfig'}"
+
+
+class InCluster(Struct, frozen=True, tag="in-cluster"):
+    def __str__(self) -> str:
+        return "this pod's service account"
+
+
+class Dumps(Struct, frozen=True, tag="dumps"):
+    paths: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return ", ".join(self.paths)
+
+
+class Demo(Struct, frozen=True, tag="demo"):
+    """A made-up cluster, which grows busier until `epoch`."""
+
+    epoch: datetime
+    seed: int = 0
+
+    def __str__(self) -> str:
+        return "the built-in demo"
+
+
+Source = Kubeconfig | InCluster | Dumps | Demo
+
+
+def read_cluster(source: Source, taken_at: datetime | None = None) -> Cluster:
+    """Read a cluster now, or raise an InputError that says why not. `taken_at` dates a dump or the demo."""
+    taken_at = taken_at or datetime.now(UTC)
+    with paused_gc():
+        if isinstance(source, Dumps):
+            return read_dumps(source.paths, taken_at)
+        if isinstance(source, Demo):
+            from capacity.sources.demo import demo_dump
+
+            return parse_dumps([("the demo", demo_dump(source.seed, source.epoch, taken_at))], taken_at)
+
+        from capacity.sources.apiserver import read_api_server
+
+        if isinstance(source, InCluster):
+            return read_api_server(credentials.from_service_account(), taken_at)
+        path = source.path or credentials.default_kubeconfig()
+        return read_api_server(credentials.from_kubeconfig(path, source.context), taken_at)
+
+
+def pinned(source: Source) -> Source:
+    """The source as it means here and now, so that another folder or `kubectl config use-context` cannot change it."""
+    if isinstance(source, Kubeconfig):
+        path = source.path or credentials.default_kubeconfig()
+        context = credentials.choose_context(path, source.context)
+        return Kubeconfig(os.pathsep.join(map(str, credentials.kubeconfig_files(path))), context)
+    if isinstance(source, Dumps):
+        for path in source.paths:
+            if path == "-":
+                raise InputError("--from -: standard input cannot be watched; store it once with `headroom snapshot`")
+            if not Path(path).exists():
+                raise InputError(f"{path}: No such file or directory")
+        return Dumps(tuple(str(Path(path).absolute()) for path in source.paths))
+    return source
