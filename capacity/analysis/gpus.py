@@ -1,0 +1,111 @@
+"""Headroom per kind of GPU."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+
+from msgspec import Struct
+
+from capacity.accelerators.offers import GpuKind
+from capacity.analysis.nodes import GpuCounts, NodeRow
+from capacity.analysis.pending import Docket
+from capacity.analysis.pods import Holding
+from capacity.cluster.snapshot import Cluster
+from capacity.resources import Resources
+from capacity.resources.names import CPU, MEMORY, PODS, smallest_useful
+
+SLOT_SIZES = (1, 2, 4, 8)
+_SUMMED = ("capacity", "allocatable", "requested", "free", "unavailable", "unhealthy", "overcommitted")
+
+
+class Fenced(Struct, frozen=True):
+    """Free GPUs on nodes with these taints, besides the GPU resource's own."""
+
+    taints: tuple[str, ...]
+    free: int
+
+
+class GpuRow(GpuCounts, frozen=True, kw_only=True):
+    """One kind of GPU. Always capacity + overcommitted = requested + free + unavailable + unhealthy."""
+
+    nodes: int
+    largest: int
+    slots: dict[str, int]
+    stranded: int
+    stranded_by: dict[str, int]
+    pending: int
+    pending_flexible: int
+    fenced: list[Fenced]
+
+
+def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Holding], docket: Docket) -> list[GpuRow]:
+    """Largest first."""
+    places = defaultdict(list)
+    for node in nodes:
+        for counts in node.gpus:
+            places[counts.kind].append((node, counts))
+    holders: dict[GpuKind, Counter[tuple[Resources, int]]] = defaultdict(Counter)
+    for pod, kind, count in holdings:
+        holders[kind][pod.shape.requests, count] += 1
+    pending: Counter[GpuKind] = Counter()
+    for (_, kind), count in docket.demand.items():
+        pending[kind] += count
+
+    rows = []
+    for kind, found in places.items():
+        totals = Resources.total(Resources({name: getattr(counts, name) for name in _SUMMED}) for _, counts in found)
+        free = [(node, counts.free) for node, counts in found if counts.free]
+        stranded_by = _stranded(free, holders[kind])
+        rows.append(
+            GpuRow(
+                kind.resource,
+                kind.model,
+                kind.unit,
+                kind.profile,
+                **totals,
+                nodes=len(found),
+                largest=max((count for _, count in free), default=0),
+                slots={str(size): sum(count // size for _, count in free) for size in SLOT_SIZES},
+                stranded=stranded_by.total(),
+                stranded_by=dict(sorted(stranded_by.items())),
+                pending=pending[kind],
+                pending_flexible=docket.flexible_demand[kind],
+                fenced=_fenced(kind, free, cluster),
+            )
+        )
+    return sorted(rows, key=gpu_order)
+
+
+def gpu_order(row: GpuCounts) -> tuple[bool, int, str]:
+    return row.unit != "card", -row.capacity, row.key
+
+
+def _stranded(free: list[tuple[NodeRow, int]], holders: Counter[tuple[Resources, int]]) -> Counter[str]:
+    """Free GPUs that their node could not feed at this kind's usual ratio, by the resource that runs out first."""
+    usual = {name: max(_lower_median(holders, name), Fraction(smallest_useful(name))) for name in (CPU, MEMORY)}
+    stranded: Counter[str] = Counter()
+    for node, count in free:
+        served = {name: node.free.amount(name) // per_gpu for name, per_gpu in usual.items()}
+        if not node.free.amount(PODS):
+            served = {PODS: 0}
+        scarcest = min(served, key=served.__getitem__)
+        stranded[scarcest] += max(count - served[scarcest], 0)
+    return +stranded
+
+
+def _lower_median(holders: Counter[tuple[Resources, int]], name: str) -> Fraction:
+    before = (holders.total() - 1) // 2
+    for per_gpu, pods in sorted((Fraction(asks.amount(name), gpus), pods) for (asks, gpus), pods in holders.items()):
+        before -= pods
+        if before < 0:
+            return per_gpu
+    return Fraction(0)
+
+
+def _fenced(kind: GpuKind, free: list[tuple[NodeRow, int]], cluster: Cluster) -> list[Fenced]:
+    behind: Counter[tuple[str, ...]] = Counter()
+    for node, count in free:
+        taints = cluster.node_named[node.name].taints
+        if others := sorted(str(taint) for taint in taints if taint.repels and taint.key != kind.resource):
+            behind[tuple(others)] += count
+    return [Fenced(taints, count) for taints, count in sorted(behind.items())]

@@ -1,0 +1,132 @@
+"""Pending pods, each with a verdict that pods in the same position share."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+from msgspec import Struct
+
+from capacity.accelerators.offers import GpuKind
+from capacity.analysis.nodes import NodeRow
+from capacity.cluster.pods import Pod
+from capacity.placement.fixes.changes import Fix
+from capacity.placement.fixes.search import Fixer
+from capacity.placement.nodetable import Mask
+from capacity.placement.reasons import Reason, reasons_for
+from capacity.placement.scene import Scene
+from capacity.placement.verdicts import Excuse, Hearing, Verdict, case_of, hear
+from capacity.resources import Resources
+from capacity.serial import digest
+
+
+class Judgement(Struct, frozen=True):
+    """What changes with every change in the cluster, kept apart from the many pods that share it."""
+
+    key: str
+    reasons: list[Reason]
+    fix: Fix | None
+    fitting_nodes: int
+    possible_nodes: int
+
+
+class PendingFacts(Struct, frozen=True):
+    namespace: str
+    name: str
+    workload: str | None
+    group: str
+    requests: Resources
+    since: datetime | None
+    verdict: Verdict
+    never_fits: bool
+    excuse: Excuse | None
+    flagged: bool
+    scheduler: str
+    scheduler_message: str | None
+    unchecked: list[str]
+
+
+class PendingPod(PendingFacts, frozen=True):
+    judgement: str
+
+
+@dataclass
+class Docket:
+    """Every pending pod, judged."""
+
+    pods: list[PendingPod] = field(default_factory=list)
+    judgements: dict[str, Judgement] = field(default_factory=dict)
+    hearings: dict[str, Hearing] = field(default_factory=dict)  # By judgement.
+    # GPUs that only one kind could serve, by namespace; and GPUs that any of several kinds could.
+    demand: Counter[tuple[str, GpuKind]] = field(default_factory=Counter)
+    flexible_demand: Counter[GpuKind] = field(default_factory=Counter)
+
+
+def judge_pending(scene: Scene, nodes: Sequence[NodeRow]) -> Docket:
+    cases: dict[Hashable, list[Pod]] = defaultdict(list)
+    for pod in scene.cluster.pending:
+        cases[case_of(pod, scene)].append(pod)
+    docket, kinds = Docket(), _nodes_by_kind(nodes)
+    for case, pods in cases.items():
+        hearing, case_key = hear(pods[0], scene), digest(case)
+        groups = defaultdict(list)
+        for pod in pods:
+            groups[pod.namespace, pod.workload or pod.name].append(pod)
+        for owner, group in groups.items():
+            key = f"{case_key}x{len(group)}"  # The fix depends on how many pods wait together.
+            if key not in docket.judgements:
+                docket.judgements[key] = _judgement(key, group, hearing, scene)
+                docket.hearings[key] = hearing
+            group_key = digest((owner, case_key))
+            docket.pods += [_pending_pod(pod, group_key, key, hearing) for pod in group]
+        _add_demand(docket, pods, hearing, kinds)
+    docket.pods.sort(key=lambda pod: (pod.namespace, pod.name))
+    return docket
+
+
+def _judgement(key: str, group: Sequence[Pod], hearing: Hearing, scene: Scene) -> Judgement:
+    pod, now, empty = group[0], hearing.now, hearing.empty
+    reasons = [] if now.fits.any() else reasons_for(now, empty, scene.nodes)
+    if pod.shape.gates:
+        reasons.append(Reason("SchedulingGates", "gate", scene.nodes.size, 0, subject=", ".join(pod.shape.gates)))
+    stuck = hearing.verdict in ("unavailable", "fragmented", "waiting") or hearing.never_fits
+    fix = Fixer(scene).smallest(pod, now, empty, len(group)) if stuck or pod.shape.slips else None
+    return Judgement(key, reasons, fix, int(np.count_nonzero(now.fits)), int(np.count_nonzero(empty.fits)))
+
+
+def _pending_pod(pod: Pod, group: str, judgement: str, hearing: Hearing) -> PendingPod:
+    return PendingPod(
+        namespace=pod.namespace,
+        name=pod.name,
+        workload=pod.workload,
+        group=group,
+        requests=pod.shape.requests,
+        since=pod.created,
+        verdict=hearing.verdict,
+        never_fits=hearing.never_fits,
+        excuse=hearing.excuse,
+        flagged=hearing.never_fits and hearing.excuse is None,
+        scheduler=pod.shape.scheduler,
+        scheduler_message=pod.scheduler_message,
+        unchecked=hearing.now.unchecked,
+        judgement=judgement,
+    )
+
+
+def _nodes_by_kind(nodes: Sequence[NodeRow]) -> Mapping[GpuKind, Mask]:
+    masks: dict[GpuKind, Mask] = defaultdict(lambda: np.zeros(len(nodes), dtype=np.bool_))
+    for position, node in enumerate(nodes):
+        for counts in node.gpus:
+            masks[counts.kind][position] = True
+    return masks
+
+
+def _add_demand(docket: Docket, pods: Sequence[Pod], hearing: Hearing, kinds: Mapping[GpuKind, Mask]) -> None:
+    for resource, asked in pods[0].shape.requests.items():
+        eligible = [kind for kind, at in kinds.items() if kind.resource == resource and hearing.empty.fits[at].any()]
+        if asked and len(eligible) == 1:
+            for pod in pods:
+                docket.demand[pod.namespace, eligible[0]] += asked
+        else:
+            docket.flexible_demand.update(dict.fromkeys(eligible, asked * len(pods)))

@@ -1,0 +1,98 @@
+"""The rows that readers get: stored data, joined and put into words."""
+
+from datetime import datetime
+
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
+
+from capacity.analysis.analyse import Analysis, Totals
+from capacity.analysis.gpus import GpuRow
+from capacity.analysis.namespaces import NamespaceRow, namespace_row
+from capacity.analysis.nodes import NodeRow
+from capacity.analysis.pending import Judgement, PendingFacts, PendingPod
+from capacity.cluster.notices import Notice
+from capacity.placement.fixes.changes import Fix
+from capacity.placement.reasons import Reason
+from capacity.wording.fixes import worded_fix
+from capacity.wording.notices import message_of
+from capacity.wording.reasons import worded_reasons
+from capacity.wording.verdicts import summary_of
+
+
+class WarningRow(Struct, frozen=True):
+    code: str
+    message: str
+
+
+class PendingRow(PendingFacts, frozen=True):
+    """A pod that waits for a node. A workload's identical pods share a `group`.
+
+    `never_fits` also holds for a gated pod that could never fit. Such a pod is `flagged` unless it has an `excuse`.
+    `fitting_nodes` pass every rule now, and `possible_nodes` would if they were empty.
+    """
+
+    summary: str
+    reasons: list[Reason]
+    fix: Fix | None
+    fitting_nodes: int
+    possible_nodes: int
+    fits_now: list[str] | UnsetType = UNSET
+    fits_by_preemption: list[str] | UnsetType = UNSET
+    fits_when_empty: list[str] | UnsetType = UNSET
+
+
+class Report(Struct, frozen=True):
+    cluster: str
+    taken_at: datetime
+    totals: Totals
+    gpus: list[GpuRow]
+    namespaces: list[NamespaceRow]
+    nodes: list[NodeRow]
+    devices: list[object]
+    pending: list[PendingRow]
+    warnings: list[WarningRow]
+
+
+def warning_row(notice: Notice) -> WarningRow:
+    return WarningRow(notice.code, message_of(notice))
+
+
+def pending_row(pod: PendingPod, judgement: Judgement) -> PendingRow:
+    return PendingRow(
+        **{name: getattr(pod, name) for name in PendingFacts.__struct_fields__},
+        summary=summary_of(pod, judgement),
+        reasons=worded_reasons(judgement.reasons),
+        fix=worded_fix(judgement.fix),
+        fitting_nodes=judgement.fitting_nodes,
+        possible_nodes=judgement.possible_nodes,
+    )
+
+
+def build_report(analysis: Analysis, name: str = "default", *, explain: bool = False) -> Report:
+    """With `explain`, each pending pod also lists the nodes that it fits."""
+    docket = analysis.docket
+    pending = [pending_row(pod, docket.judgements[pod.judgement]) for pod in docket.pods]
+    if explain:
+        lists = {key: _node_lists(analysis, key) for key in docket.hearings}
+        pending = [replace(row, **lists[pod.judgement]) for row, pod in zip(pending, docket.pods, strict=True)]
+    return Report(
+        cluster=name,
+        taken_at=analysis.cluster.taken_at,
+        totals=analysis.totals,
+        gpus=analysis.gpus,
+        namespaces=[namespace_row(use, analysis.totals.free, analysis.gpus) for use in analysis.namespaces],
+        nodes=analysis.nodes,
+        devices=[],
+        pending=pending,
+        warnings=[warning_row(notice) for notice in analysis.notices],
+    )
+
+
+def _node_lists(analysis: Analysis, judgement: str) -> dict[str, list[str]]:
+    hearing = analysis.docket.hearings[judgement]
+    masks = {
+        "fits_now": hearing.now.fits,
+        "fits_by_preemption": hearing.by_preemption,
+        "fits_when_empty": hearing.empty.fits,
+    }
+    return {field: [analysis.nodes[at].name for at in mask.nonzero()[0].tolist()] for field, mask in masks.items()}

@@ -1,0 +1,1 @@
+"""Where a pod can run, by the rules of kube-scheduler."""

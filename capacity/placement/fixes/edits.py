@@ -1,0 +1,164 @@
+"""For each kind of blocker: what removing it costs on each node, and the edit that does it.
+
+Costs only rank the candidates. Mending a typing error is cheapest, and giving up something that the pod's owner
+asked for is dearest.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from capacity.cluster.pods import Pod, Slip
+from capacity.cluster.selectors import NodeTerm
+from capacity.cluster.taints import CONTROL_PLANE_KEYS, Taint, Toleration
+from capacity.placement.fixes.changes import Change
+from capacity.placement.fixes.labels import DROPPED, Costs, SelectorMender
+from capacity.placement.rules.base import Blocker
+from capacity.placement.scene import Scene
+from capacity.resources import Resources
+from capacity.resources.names import is_bytes, smallest_useful, to_quantity
+
+DEVICE_TAINT, UNCORDON, OTHER_TAINT, DROPPED_RULE = 0.5, 1.0, 2.5, 7.0
+LOWERED, PER_SHARE_CUT = 1.0, 4.0
+
+
+@dataclass
+class Draft:
+    """A pod and its scene, with the changes made so far."""
+
+    pod: Pod
+    scene: Scene
+    changes: list[Change] = field(default_factory=list)
+
+    def edit(self, *changes: Change, **shape: Any) -> None:
+        self.changes += [change for change in changes if change not in self.changes]
+        self.pod = replace(self.pod, shape=replace(self.pod.shape, **shape))
+
+    def request(self, change: Change, amount: int) -> None:
+        self.edit(change, requests=self.pod.shape.requests.merge(Resources({change.resource: amount})))
+
+    def correct(self, slip: Slip) -> None:
+        self.request(Change("correct-unit", resource=slip.resource, old=slip.written, new=slip.meant), slip.amount)
+
+
+class Remedy(NamedTuple):
+    cost: Costs | float
+    apply: Callable[[Draft, int], None]  # For the node at this position.
+
+
+def remedy_for(blocker: Blocker, pod: Pod, scene: Scene) -> Remedy | None:
+    make = _REMEDIES.get(blocker.cause)
+    return make(blocker, pod, scene) if make else None
+
+
+def _lower(blocker: Blocker, pod: Pod, scene: Scene) -> Remedy:
+    assert blocker.asked is not None and blocker.available is not None
+    resource, asked, available = blocker.subject, blocker.asked, blocker.available
+    if is_bytes(resource):
+        step = _page_size(resource)
+        available = available // step * step
+    overhead = pod.shape.overhead.amount(resource)
+    useful = available >= overhead + smallest_useful(resource)
+
+    def apply(draft: Draft, node: int) -> None:
+        amount = int(available[node])
+        old, new = to_quantity(resource, asked), to_quantity(resource, amount)
+        fixed = to_quantity(resource, overhead) if overhead else ""
+        draft.request(Change("lower-request", resource=resource, old=old, new=new, overhead=fixed), amount)
+
+    return Remedy(np.where(useful, LOWERED + PER_SHARE_CUT * (1 - available / float(asked)), np.inf), apply)
+
+
+def _page_size(resource: str) -> int:
+    return 2**30 if resource == "hugepages-1Gi" else 2**21 if resource.startswith("hugepages-") else 2**20
+
+
+def _tolerate(blocker: Blocker, pod: Pod, scene: Scene) -> Remedy | None:
+    taints: tuple[Taint, ...] = blocker.detail
+    if taints[0].is_passing or taints[0].key in CONTROL_PLANE_KEYS:
+        return None
+
+    def apply(draft: Draft, node: int) -> None:
+        for taint in scene.nodes.nodes[node].taints:
+            if taint in taints:
+                added = Toleration(taint.key, "Equal" if taint.value else "Exists", taint.value, taint.effect)
+                change = Change("tolerate", "tolerations", new=str(taint), toleration=added)
+                draft.edit(change, tolerations=(*draft.pod.shape.tolerations, added))
+
+    return Remedy(DEVICE_TAINT if pod.shape.requests.amount(taints[0].key) else OTHER_TAINT, apply)
+
+
+def _uncordon(blocker: Blocker, pod: Pod, scene: Scene) -> Remedy:
+    def apply(draft: Draft, node: int) -> None:
+        draft.scene = draft.scene.with_cordons(draft.scene.cordoned & ~scene.nodes.at([node]))
+        draft.edit(Change("uncordon", node=scene.nodes.nodes[node].name))
+
+    return Remedy(UNCORDON, apply)
+
+
+def _mender(scene: Scene) -> SelectorMender:
+    return scene.remember("mender", lambda: SelectorMender(scene.nodes))
+
+
+def _selector_change(place: str, old: object, new: object | None) -> Change:
+    return Change("change-selector" if new else "drop-selector", place, old=str(old), new=str(new or ""))
+
+
+def _mend_selector(blocker: Blocker, pod: Pod, scene: Scene) -> Remedy:
+    def apply(draft: Draft, node: int) -> None:
+        new = _mender(scene).mended(blocker.detail, scene.nodes.nodes[node])
+        kept = tuple(need for need in draft.pod.shape.node_selector if need != blocker.detail)
+        draft.edit(_selector_change("nodeSelector", blocker.detail, new), node_selector=(*kept, new) if new else kept)
+
+    return Remedy(_mender(scene).costs(blocker.detail), apply)
+
+
+def _mend_affinity(blocker: Blocker, pod: Pod, scene: Scene) -> Remedy:
+    terms: tuple[NodeTerm, ...] = blocker.detail
+    mender = _mender(scene)
+    costs = np.array([*map(mender.term_costs, terms), np.full(scene.nodes.size, DROPPED + 0.5)])
+
+    def apply(draft: Draft, node: int) -> None:
+        if (cheapest := int(costs[:, node].argmin())) < len(terms):
+            term = terms[cheapest]
+            failing = (need for need in term.match_expressions if not scene.nodes.passing(need)[node])
+            mended = {need: mender.mended(need, scene.nodes.nodes[node]) for need in failing}
+            needs = tuple(filter(None, (mended.get(need, need) for need in term.match_expressions)))
+            if needs or term.match_fields:
+                changes = (_selector_change("nodeAffinity", old, new) for old, new in mended.items())
+                edited = (*terms[:cheapest], NodeTerm(needs, term.match_fields), *terms[cheapest + 1 :])
+                draft.edit(*changes, node_terms=edited)
+                return
+        draft.edit(Change("drop-selector", "nodeAffinity"), node_terms=None)
+
+    return Remedy(costs.min(axis=0), apply)
+
+
+def _drop_port(blocker: Blocker, pod: Pod, scene: Scene) -> Remedy:
+    def apply(draft: Draft, node: int) -> None:
+        kept = tuple(port for port in draft.pod.shape.host_ports if port != blocker.detail)
+        draft.edit(Change("drop-port", "hostPort", old=blocker.subject), host_ports=kept)
+
+    return Remedy(DROPPED_RULE, apply)
+
+
+def _relax(place: str, shape_field: str) -> Callable[[Blocker, Pod, Scene], Remedy]:
+    remedy = Remedy(DROPPED_RULE, lambda draft, _: draft.edit(Change("relax-rule", place), **{shape_field: ()}))
+    return lambda *_: remedy
+
+
+_REMEDIES: dict[str, Callable[[Blocker, Pod, Scene], Remedy | None]] = {
+    "shortage": _lower,
+    "taint": _tolerate,
+    "cordon": _uncordon,
+    "node-selector": _mend_selector,
+    "node-affinity": _mend_affinity,
+    "host-port": _drop_port,
+    "affinity": _relax("podAffinity", "affinity"),
+    "anti-affinity": _relax("podAntiAffinity", "anti_affinity"),
+    "spread": _relax("topologySpreadConstraints", "spread"),
+    "spread-label": _relax("topologySpreadConstraints", "spread"),
+}

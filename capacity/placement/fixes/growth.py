@@ -1,0 +1,65 @@
+"""The fix that asks nothing of the pod: more nodes."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from capacity.accelerators import has_gpus, is_gpu
+from capacity.cluster.nodes import HOSTNAME, Node
+from capacity.cluster.pods import Pod
+from capacity.placement.filtering import Outcome
+from capacity.placement.fixes.changes import Change, Fix
+from capacity.placement.replicas import Placer
+from capacity.placement.rules.base import Rule
+from capacity.placement.scene import Scene
+from capacity.resources.names import CPU
+
+MAX_ADDED_NODES = 5000
+KINDS_TRIED = 3
+
+
+def more_nodes(
+    pod: Pod, scene: Scene, now: Outcome, empty: Outcome, copies: int, rules: Sequence[Rule], max_nodes: int | None
+) -> Fix | None:
+    """Enough new nodes, all like one that could hold the pod, for this many copies to fit."""
+    if now.unchecked:
+        return None
+
+    def fitting(grown: Scene) -> int:
+        return Placer(pod, grown, rules, max_nodes).most(copies).copies
+
+    already = fitting(scene) if now.fits.any() else 0
+    for like in _originals(pod, scene, now, empty, several=copies - already > 1):
+        with_one = fitting(scene.remember(("one more", like.name), lambda like=like: scene.with_copies_of([like])))  # type: ignore[misc]
+        if with_one <= already:
+            continue
+        count = math.ceil((copies - already) / (with_one - already))
+        if count == 1 or (count <= MAX_ADDED_NODES and fitting(scene.with_copies_of([like] * count)) >= copies):
+            return Fix((Change("add-nodes", node=like.name, pool=like.pool or "", count=count),), "fits")
+    return None
+
+
+def _originals(pod: Pod, scene: Scene, now: Outcome, empty: Outcome, *, several: bool) -> Iterator[Node]:
+    """The smallest node that holds one pod, or the largest for several; one without GPUs if that will do."""
+    nodes = scene.nodes
+    candidates = empty.fits & nodes.flag(_can_be_ordered)
+    for blocker in now.blockers:
+        if blocker.topology not in ("", HOSTNAME):  # A new node would be in the same zone.
+            candidates &= ~blocker.rejects
+    gpus = sum((nodes.allocatable(name) for name in pod.shape.requests if is_gpu(name)), nodes.zeros())
+    wasteful = nodes.flag(has_gpus) & (gpus == 0)
+    sign = -1 if several else 1
+    sizes = wasteful, sign * gpus, sign * nodes.allocatable(CPU)
+    for _ in range(KINDS_TRIED):
+        if not candidates.any():
+            return
+        best = candidates
+        for size in sizes:
+            best = best & (size == size[best].min())
+        yield nodes.nodes[int(np.argmax(best))]
+        candidates &= ~best
+
+
+def _can_be_ordered(node: Node) -> bool:
+    return node.state not in ("virtual", "control-plane") and "+" not in node.name

@@ -1,0 +1,61 @@
+"""The questions that rules ask about the pods already on nodes."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from capacity.cluster.pods import HostPort, Pod, PodShape, PodTerm
+from capacity.cluster.selectors import Selector, selects
+from capacity.cluster.storage import InlineDisk
+
+
+class ClaimUse(Struct, frozen=True):
+    namespace: str
+    name: str
+
+
+class Repellent(Struct, frozen=True):
+    """An anti-affinity term, with the namespace of the pod that carries it."""
+
+    namespace: str
+    term: PodTerm
+
+
+# Something a pod holds that can stand in another pod's way.
+Mark = HostPort | InlineDisk | ClaimUse | Repellent
+
+
+def has_marks(shape: PodShape) -> bool:
+    return bool(shape.host_ports or shape.disks or shape.claims or shape.anti_affinity)
+
+
+def marks_of(pod: Pod) -> Iterator[Mark]:
+    yield from pod.shape.host_ports
+    yield from pod.shape.disks
+    yield from (ClaimUse(pod.namespace, name) for name in pod.shape.claims)
+    yield from (Repellent(pod.namespace, term) for term in pod.shape.anti_affinity)
+
+
+class Holding(Struct, frozen=True):
+    """The pods that hold a mark."""
+
+    mark: Mark
+
+    def matches(self, pod: Pod) -> bool:
+        return self.mark in marks_of(pod)
+
+
+class Labelled(Struct, frozen=True):
+    """The pods that a selector matches, in some namespaces or (with None) in all."""
+
+    selector: Selector | None
+    namespaces: frozenset[str] | None = None
+    with_terminating: bool = True
+
+    def matches(self, pod: Pod) -> bool:
+        if self.namespaces is not None and pod.namespace not in self.namespaces:
+            return False
+        return (self.with_terminating or not pod.deleted) and selects(self.selector, pod.labels)
+
+
+Query = Holding | Labelled

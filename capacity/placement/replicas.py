@@ -1,0 +1,117 @@
+"""Placing copies of a pod one after another, and counting how many would fit."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from capacity.cluster.pods import Pod
+from capacity.placement.filtering import run_rules
+from capacity.placement.nodetable import Counts, Mask
+from capacity.placement.rules import RULES, topology_spread
+from capacity.placement.rules.base import Rule
+from capacity.placement.scene import Scene
+
+MAX_PER_NODE = 10_000  # Real nodes take a few hundred pods; virtual ones claim any number.
+MAX_ROUNDS = 1000
+
+# Picks one of the allowed nodes for the replica with this number.
+Chooser = Callable[[Scene, Mask, int], int]
+
+
+class Most(NamedTuple):
+    copies: int
+    exact: bool = True  # If not, counting stopped early and more may fit.
+
+
+class Placer:
+    """Puts copies of one pod into a fork of a scene, where they count against each other."""
+
+    def __init__(
+        self,
+        pod: Pod,
+        scene: Scene,
+        rules: Sequence[Rule] = RULES,
+        max_nodes: int | None = None,
+        among: Mask | None = None,
+    ) -> None:
+        self.pod, self.scene = pod, scene.fork()
+        self.placed: list[int] = []
+        self._max_nodes = max_nodes
+        self._used = ~scene.nodes.every()
+        self._coupled = [rule for rule in rules if rule.couples(pod, scene)]
+        self._keys = [key for rule in self._coupled for key in rule.couples(pod, scene)]
+
+        fits = run_rules(pod, scene, [rule for rule in rules if rule not in self._coupled]).fits
+        if among is not None:
+            fits &= among
+        rooms = [room for rule in rules for room in rule.room(pod, next(scene.views(pod)))]
+        per_node = {room.subject: room.per_node for room in rooms if room.per_node is not None}
+        self.room: Counts = np.clip(np.min(list(per_node.values()), axis=0), 0, MAX_PER_NODE) * fits
+        totals = {room.subject: room.total for room in rooms if room.total is not None}
+        self._total = min([int(self.room.sum()), *totals.values()])
+
+        binding = {name: int(self.room[room == self.room].sum()) for name, room in per_node.items()}
+        binding |= {name: total + 1 for name, total in totals.items() if total == self._total}
+        # What stops the most copies, as far as that is a matter of room.
+        self.bottleneck = max(binding, key=binding.__getitem__) if self._total and not self._keys else None
+
+    def allowed(self) -> Mask:
+        """Where the next copy may go."""
+        allowed = self.room > 0
+        if self._total <= 0:
+            return allowed & False
+        if self._max_nodes is not None and np.count_nonzero(self._used) >= self._max_nodes:
+            allowed &= self._used
+        return allowed & run_rules(self.pod, self.scene, self._coupled).fits if self._coupled else allowed
+
+    def place(self, count: int, choose: Chooser) -> None:
+        while len(self.placed) < count and (allowed := self.allowed()).any():
+            self.placed.append(choose(self.scene, allowed, len(self.placed)))
+            self._put(np.array(self.placed[-1:]))
+
+    def _put(self, nodes: Counts) -> None:
+        self.scene.put(self.pod, nodes)
+        self.room[nodes] -= 1
+        self._used[nodes] = True
+        self._total -= len(nodes)
+
+    def most(self, enough: int | None = None) -> Most:
+        """How many copies fit in all, the placed ones included. This uses the placer up, but not its scene."""
+        placed = len(self.placed)
+        if not self._keys:
+            unused = np.sort(self.room[~self._used])[::-1][: self._nodes_to_spare()]
+            return Most(placed + min(int(self.room[self._used].sum() + unused.sum()), self._total))
+        if self._is_one_spread():
+            return Most(placed + min(topology_spread.most_copies(self.pod, self.scene, self.room), self._total))
+        self.scene = self.scene.fork()
+        for _ in range(MAX_ROUNDS):
+            if not (allowed := self.allowed()).any():
+                return Most(placed)
+            if enough is not None and placed >= enough:
+                break
+            # A lone first copy decides where a group that attracts itself gathers.
+            batch = self._apart(allowed)[: self._total if placed else 1]
+            self._put(batch)
+            placed += len(batch)
+        return Most(placed, exact=False)
+
+    def _nodes_to_spare(self) -> int | None:
+        return None if self._max_nodes is None else self._max_nodes - int(np.count_nonzero(self._used))
+
+    def _is_one_spread(self) -> bool:
+        alone = len(self._keys) == len(self.pod.shape.spread) == 1 and self._max_nodes is None
+        return alone and not self.scene.nominated and bool(topology_spread.couples(self.pod, self.scene))
+
+    def _apart(self, allowed: Mask) -> Counts:
+        """Allowed nodes that share no domain, so that a copy on one cannot rule out a copy on another."""
+        nodes = np.flatnonzero(allowed)
+        nodes = nodes[np.argsort(-self.room[nodes], kind="stable")]
+        for key in self._keys:
+            codes = self.scene.nodes.domains(key).codes[nodes]
+            keep = codes == 0
+            keep[np.unique(codes, return_index=True)[1]] = True
+            nodes = nodes[keep]
+        if (spare := self._nodes_to_spare()) is not None:
+            nodes = nodes[self._used[nodes] | (np.cumsum(~self._used[nodes]) <= spare)]
+        return nodes

@@ -1,0 +1,108 @@
+"""Why a pending pod waits. Each is judged alone against the snapshot."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Literal
+
+import numpy as np
+
+from capacity.cluster.pods import DEFAULT_SCHEDULER, Pod
+from capacity.placement.filtering import Outcome, run_rules
+from capacity.placement.nodetable import UNLIMITED, Mask, is_down, is_open
+from capacity.placement.rules.inter_pod_affinity import repellents_of
+from capacity.placement.scene import Scene
+from capacity.resources.names import is_extended
+
+Verdict = Literal["gated", "fits", "never", "preempts", "unavailable", "fragmented", "waiting", "unknown"]
+# Why a pod that fits nowhere may yet start with nobody touching it.
+Excuse = Literal["unhealthy-devices", "new-claim"]
+
+NEW_POD = timedelta(minutes=10)
+
+
+@dataclass(frozen=True)
+class Hearing:
+    verdict: Verdict
+    now: Outcome
+    empty: Outcome
+    by_preemption: Mask
+    never_fits: bool
+    excuse: Excuse | None
+
+
+def hear(pod: Pod, scene: Scene) -> Hearing:
+    now, empty = run_rules(pod, scene), run_rules(pod, scene.when_empty())
+    by_preemption = ~scene.nodes.every()
+    may_try = pod.shape.may_preempt and not now.fits.any()
+    if may_try and (cleared := scene.after_evicting_below(pod.shape.priority)):
+        by_preemption = run_rules(pod, cleared).fits
+    verdict = _verdict(pod, scene, now, empty, by_preemption)
+    never = verdict == "never"
+    excuse = _excuse(pod, scene, empty) if never else None
+    return Hearing("gated" if pod.shape.gates else verdict, now, empty, by_preemption, never, excuse)
+
+
+def case_of(pod: Pod, scene: Scene) -> Hashable:
+    """All that a hearing depends on. Pods with the same case share one."""
+    shape = pod.shape
+    selectors = [rule.selector or () for rule in (*shape.affinity, *shape.anti_affinity, *shape.spread)]
+    keys = {need.key for selector in selectors for need in selector}
+    keys.update(key for rule in shape.spread for key in rule.match_label_keys)
+    repellents = tuple(repellents_of(pod, next(scene.views(pod))))
+    return (
+        shape,
+        pod.namespace if selectors or shape.claims or repellents else None,
+        tuple((key, pod.labels.get(key)) for key in sorted(keys)),
+        repellents,
+        pod.key if pod.nominated_node else None,
+        bool(shape.claims) and _is_new(pod, scene),
+    )
+
+
+def _verdict(pod: Pod, scene: Scene, now: Outcome, empty: Outcome, by_preemption: Mask) -> Verdict:
+    if now.fits.any():
+        return "unknown" if now.unchecked else "fits"
+    if not empty.fits.any():
+        return "unknown" if _is_another_schedulers_resource(pod, scene) else "never"
+    if by_preemption.any():
+        return "unknown" if now.unchecked else "preempts"
+    if scene.nodes.flag(is_down)[empty.fits].all():
+        return "unavailable"
+    return "fragmented" if _is_fragmented(pod, scene, empty.fits & scene.nodes.flag(is_open)) else "waiting"
+
+
+def _is_another_schedulers_resource(pod: Pod, scene: Scene) -> bool:
+    """Other schedulers hand out resources that are in no node's allocatable."""
+    if pod.shape.scheduler == DEFAULT_SCHEDULER:
+        return False
+    asked = [name for name, amount in pod.shape.requests.items() if amount]
+    return any(not scene.nodes.allocatable(name).any() for name in asked)
+
+
+def _is_fragmented(pod: Pod, scene: Scene, among: Mask) -> bool:
+    alone = among.copy()
+    for resource, asked in pod.shape.requests.items():
+        if asked:
+            free = scene.free(resource)
+            alone &= free >= asked
+            if np.clip(free[among], 0, min(asked, UNLIMITED)).sum(dtype=np.float64) < asked:
+                return False
+    return not alone.any()
+
+
+def _excuse(pod: Pod, scene: Scene, empty: Outcome) -> Excuse | None:
+    unhealthy = {
+        name: np.array([min(node.capacity.amount(name), UNLIMITED) for node in scene.nodes.nodes])
+        - scene.nodes.allocatable(name)
+        for name in pod.shape.requests
+        if is_extended(name)
+    }
+    if unhealthy and run_rules(pod, replace(scene.when_empty(), extra_room=unhealthy)).fits.any():
+        return "unhealthy-devices"
+    rest = [each.rejects for each in empty.blockers if each.cause not in ("claim-missing", "claim-unbound")]
+    return "new-claim" if _is_new(pod, scene) and not np.any(rest, axis=0).all() else None
+
+
+def _is_new(pod: Pod, scene: Scene) -> bool:
+    return pod.created is not None and scene.cluster.taken_at - pod.created < NEW_POD

@@ -1,0 +1,43 @@
+from msgspec.structs import replace
+
+from capacity.placement.fixes.changes import Change, Fix
+from capacity.wording.units import counted, listing
+
+
+def worded_fix(fix: Fix | None) -> Fix | None:
+    if fix is None:
+        return None
+    steps = listing(map(_step, fix.changes))
+    if not fix.node:
+        outcome = ""
+    elif fix.then == "fits":
+        outcome = f" It then fits on {fix.node}."
+    else:
+        outcome = f" It then waits for room on a node such as {fix.node}."
+    return replace(fix, text=f"{steps[0].upper()}{steps[1:]}.{outcome}")
+
+
+def _step(change: Change) -> str:
+    match change.action:
+        case "lower-request":
+            overhead = f" ({change.overhead} of it is the runtime's overhead)" if change.overhead else ""
+            return f"lower the {change.resource} request from {change.old} to {change.new}{overhead}"
+        case "correct-unit":
+            return f"write {change.resource}: {change.new} in place of {change.old}"
+        case "tolerate":
+            return f"tolerate the taint {change.new}"
+        case "change-selector":
+            return f"change {change.old} to {change.new} in its {change.field}"
+        case "drop-selector":
+            return f"remove {change.old} from its {change.field}" if change.old else f"remove its {change.field}"
+        case "drop-port":
+            return f"give up host port {change.old}"
+        case "relax-rule":
+            return f"make its {change.field} a preference"
+        case "uncordon":
+            return f"uncordon {change.node}"
+        case "add-nodes":
+            pool = f" to the pool {change.pool}" if change.pool else ""
+            return f"add {counted(change.count, 'node')} like {change.node}{pool}"
+        case "lower-replicas":
+            return f"ask for {counted(change.count, 'replica')}"
