@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from capacity.accelerators import whole_cards
 from capacity.accelerators.offers import Offer
 from capacity.cluster.nodes import Node
+from capacity.resources import Resources
 
 
 def is_gpu(resource: str) -> bool:
@@ -19,3 +20,8 @@ def offers_of(node: Node, requested: Iterable[str] = ()) -> list[Offer]:
 
 def has_gpus(node: Node) -> bool:
     return bool(offers_of(node))
+
+
+def gpus_in(requests: Resources) -> int:
+    """How many GPUs one pod asks for, of whichever kind."""
+    return sum(amount for name, amount in requests.items() if is_gpu(name))

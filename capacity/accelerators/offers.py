@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct
 
@@ -19,6 +19,11 @@ class GpuKind(Struct, frozen=True, order=True):
     @property
     def key(self) -> str:
         return f"{self.model} {self.unit} {self.profile or '-'} {self.resource}"
+
+    @staticmethod
+    def from_key(key: str) -> "GpuKind":
+        model, unit, profile, resource = key.rsplit(" ", 3)
+        return GpuKind(resource, model, cast(Unit, unit), None if profile == "-" else profile)
 
 
 class Offer(Struct, frozen=True):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from capacity.analysis.gpus import GpuRow, gpu_rows
 from capacity.analysis.namespaces import NamespaceUse, namespace_uses
 from capacity.analysis.nodes import NodeRow, node_rows
-from capacity.analysis.pending import Docket, judge_pending
+from capacity.analysis.pending import Docket, judge_pending, waiting_requests
 from capacity.analysis.pods import Holding, gpu_holdings
 from capacity.cluster.notices import EXAMPLES, Notice
 from capacity.cluster.snapshot import Cluster
@@ -21,7 +21,8 @@ from capacity.resources import Resources
 class Totals(Struct, frozen=True):
     """The resource maps leave out virtual nodes and pods on missing nodes; `free` is over open nodes only.
 
-    `flagged` counts the pending pods that can never fit and need somebody to act.
+    `waiting` is `pending` without the pods that can never fit. `flagged` counts the pending pods that can
+    never fit and need somebody to act.
     """
 
     nodes: int
@@ -34,6 +35,7 @@ class Totals(Struct, frozen=True):
     allocatable: Resources
     requested: Resources
     pending: Resources
+    waiting: Resources
     free: Resources
 
 
@@ -82,6 +84,7 @@ def _totals(cluster: Cluster, nodes: Sequence[NodeRow], docket: Docket) -> Total
         allocatable=allocatable,
         requested=Resources.total(node.requested for node in real),
         pending=Resources.total(pod.requests for pod in docket.pods).with_zeros(allocatable),
+        waiting=waiting_requests(docket.pods).with_zeros(allocatable),
         free=Resources.total(node.free for node in real),
     )
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from capacity.accelerators.offers import GpuKind
 from capacity.analysis.gpus import GpuRow
 from capacity.analysis.nodes import NodeRow
-from capacity.analysis.pending import Docket
+from capacity.analysis.pending import Docket, waiting_requests
 from capacity.analysis.pods import Holding
 from capacity.cluster.quotas import Allowance, allowances
 from capacity.cluster.snapshot import Cluster
@@ -42,6 +42,7 @@ class NamespaceFacts(Struct, frozen=True):
     pending_pods: int
     requested: Resources
     pending: Resources
+    waiting: Resources
     quota: Resources | None
     quota_left: Resources | None
     quotas: list[QuotaRow] | None
@@ -84,8 +85,8 @@ def namespace_uses(
     for (namespace, kind), count in docket.demand.items():
         wanted[namespace][kind] += count
     waiting, allowed = defaultdict(list), defaultdict(list)
-    for pod in cluster.pending:
-        waiting[pod.namespace].append(pod.shape.requests)
+    for pending in docket.pods:
+        waiting[pending.namespace].append(pending)
     for quota in cluster.quotas:
         allowed[quota.namespace] += allowances(quota, cluster)
     known = "ResourceQuota" not in cluster.forbidden
@@ -101,7 +102,8 @@ def namespace_uses(
                 pods=len(pods),
                 pending_pods=len(waiting[name]),
                 requested=Resources.total([pod.shape.requests for pod in pods if pod.node in real]),
-                pending=Resources.total(waiting[name]),
+                pending=Resources.total(pod.requests for pod in waiting[name]),
+                waiting=waiting_requests(waiting[name]),
                 quota=Resources({each.line.resource: each.line.hard for each in tightest}) if known else None,
                 quota_left=Resources({each.line.resource: each.left for each in tightest}) if known else None,
                 quotas=[_quota_row(each) for each in allowed[name]] if known else None,
@@ -143,6 +145,7 @@ def namespace_row(use: NamespaceUse, free: Resources, gpus: Sequence[GpuRow]) ->
         pending_pods=use.pending_pods,
         requested=use.requested.with_zeros(free),
         pending=use.pending.with_zeros(free),
+        waiting=use.waiting.with_zeros(free),
         quota=use.quota,
         quota_left=use.quota_left,
         quotas=use.quotas,

@@ -1,7 +1,7 @@
 """Pending pods, each with a verdict that pods in the same position share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -83,6 +83,11 @@ def judge_pending(scene: Scene, nodes: Sequence[NodeRow]) -> Docket:
         _add_demand(docket, pods, hearing, kinds)
     docket.pods.sort(key=lambda pod: (pod.namespace, pod.name))
     return docket
+
+
+def waiting_requests(pods: Iterable[PendingPod]) -> Resources:
+    """Real demand. One pod that asks for `cpu: 250Mi` would otherwise outweigh the whole cluster."""
+    return Resources.total(pod.requests for pod in pods if not pod.never_fits)
 
 
 def _judgement(key: str, group: Sequence[Pod], hearing: Hearing, scene: Scene) -> Judgement:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from capacity.accelerators import offers_of
+from capacity.accelerators.offers import GpuKind
 from capacity.cluster.nodes import Node
 from capacity.cluster.selectors import NODE_NAME_FIELD, NodeTerm, Requirement, Selector
 from capacity.cluster.taints import CORDON, Taint, Toleration, is_tolerated
@@ -54,7 +56,7 @@ class NodeTable:
         cached = lru_cache(CACHED)
         self.allocatable: Callable[[str], Counts] = cached(self._allocatable)
         self.flag: Callable[[Callable[[Node], bool]], Mask] = cached(self._flag)
-        self.domains: Callable[[str], Domains] = cached(self._domains)
+        self.grouped: Callable[[str | Callable[[Node], str]], Domains] = cached(self._grouped)
         self.passing: Callable[[Requirement], Mask] = cached(self._passing)
         self.matching: Callable[[tuple[NodeTerm, ...]], Mask] = cached(self._matching)
         self.untolerated: Callable[[tuple[Toleration, ...], bool], list[Untolerated]] = cached(self._untolerated)
@@ -89,10 +91,14 @@ class NodeTable:
         own = np.array([test(node) for node in self._own], dtype=np.bool_)
         return np.concatenate([self._base.flag(test), own]) if self._base else own
 
-    def _domains(self, key: str) -> Domains:
-        before = self._base.domains(key) if self._base else Domains(np.zeros(0, dtype=np.int64), {None: 0})
+    def domains(self, label: str) -> Domains:
+        return self.grouped(label)
+
+    def _grouped(self, by: str | Callable[[Node], str]) -> Domains:
+        before = self._base.grouped(by) if self._base else Domains(np.zeros(0, dtype=np.int64), {None: 0})
         code_of = dict(before.code_of)
-        own = [code_of.setdefault(node.labels.get(key), len(code_of)) for node in self._own]
+        values = (node.labels.get(by) if isinstance(by, str) else by(node) for node in self._own)
+        own = [code_of.setdefault(value, len(code_of)) for value in values]
         return Domains(np.concatenate([before.codes, np.array(own, dtype=np.int64)]), code_of)
 
     def _passing(self, need: Requirement) -> Mask:
@@ -125,6 +131,11 @@ class NodeTable:
                     mask &= self.passing_field(need)
                 matched |= mask
         return matched
+
+    @cached_property
+    def gpu_kinds(self) -> frozenset[GpuKind]:
+        own = frozenset(offer.kind for node in self._own for offer in offers_of(node))
+        return own | self._base.gpu_kinds if self._base else own
 
     @cached_property
     def tainted(self) -> dict[Taint, list[int]]:

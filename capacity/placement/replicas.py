@@ -77,14 +77,14 @@ class Placer:
         self._total -= len(nodes)
 
     def most(self, enough: int | None = None) -> Most:
-        """How many copies fit in all, the placed ones included. This uses the placer up, but not its scene."""
+        """How many copies fit in all, the placed ones included. This uses the placer up."""
         placed = len(self.placed)
         if not self._keys:
             unused = np.sort(self.room[~self._used])[::-1][: self._nodes_to_spare()]
             return Most(placed + min(int(self.room[self._used].sum() + unused.sum()), self._total))
         if self._is_one_spread():
             return Most(placed + min(topology_spread.most_copies(self.pod, self.scene, self.room), self._total))
-        self.scene = self.scene.fork()
+        self.scene = self.scene.fork()  # The scene with only the placed copies may still be in use.
         for _ in range(MAX_ROUNDS):
             if not (allowed := self.allowed()).any():
                 return Most(placed)

@@ -26,7 +26,7 @@ _split_json = msgspec.json.Decoder(msgspec.Raw).decode_lines
 
 def read_documents(data: bytes, decode: Callable[[bytes | msgspec.Raw], T], most_bytes: int | None = None) -> list[T]:
     """Apply `decode` to the JSON of each document in a JSON or YAML file, which may be gzipped."""
-    text = _as_utf8(_unzipped(data, most_bytes))
+    text = text_of(data, most_bytes)
     if (noise := _LEADING_NOISE.match(text)) and noise.end():
         text = b"\n" * noise[0].count(b"\n") + text[noise.end() :]
     try:
@@ -37,6 +37,11 @@ def read_documents(data: bytes, decode: Callable[[bytes | msgspec.Raw], T], most
         raise InputError("nested too deeply to be Kubernetes objects") from None
     except UnicodeDecodeError:
         raise InputError("not UTF-8 or UTF-16 text; save it as UTF-8") from None
+
+
+def text_of(data: bytes, most_bytes: int | None = None) -> bytes:
+    """Unzipped, and as UTF-8 with no byte order mark."""
+    return _as_utf8(_unzipped(data, most_bytes))
 
 
 def _unzipped(data: bytes, most_bytes: int | None) -> bytes:

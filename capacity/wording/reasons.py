@@ -28,6 +28,7 @@ POD_CAUSES = {
     "claim-in-use": "Its claim {subject} is ReadWriteOncePod, and another pod is using it",
     "quota": "Quota {subject}",
     "refused": "The API server would refuse it: {subject}",
+    "room": "There is room for only {subject}",
     "max-nodes": "It may use no more than {subject}",
 }
 CAUSES = {
@@ -60,6 +61,7 @@ CAUSES = {
         "is|are clear of pods{of} that repel it",
         "has|have a pod{of} in the same {domain} whose anti-affinity repels it",
     ),
+    "drained": Phrases("is|are not being drained", "is|are being drained"),
     "gpu-model": Phrases("has|have {subject}", "has|have no {subject}"),
     "free-ports": Phrases("has|have {subject} free", "does|do not have {subject} free"),
     "where": Phrases("meets|meet the `where` conditions", "does|do not meet the `where` conditions"),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from capacity.accelerators import is_gpu
+from capacity.accelerators.models import short_name
 from capacity.accelerators.offers import UNKNOWN_MODEL, GpuKind
 from capacity.resources import Resources
 from capacity.resources.names import CPU, DISK, MEMORY, NVIDIA_GPU, PODS, Number, by_importance, is_bytes
@@ -59,8 +60,13 @@ def requests(resources: Resources) -> str:
     )
 
 
-def gpu_name(kind: GpuKind) -> str:
-    name = f"Unlabelled {kind.resource}" if kind.model == UNKNOWN_MODEL else kind.model
+def gpu_name(kind: GpuKind, among: Iterable[GpuKind] = ()) -> str:
+    """The common name, or the whole label if another model `among` these has the same one."""
+    name = short_name(kind.model)
+    if kind.model == UNKNOWN_MODEL:
+        name = f"unlabelled {resource_name(kind.resource)}"
+    elif any(other.model != kind.model and short_name(other.model) == name for other in among):
+        name = kind.model
     return {"card": name, "mig": f"{name} MIG {kind.profile}", "shared": f"{name} shared"}[kind.unit]
 
 

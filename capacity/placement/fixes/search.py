@@ -1,6 +1,7 @@
 """Choosing among the edits, and confirming the choice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from capacity.placement.rules import RULES
 from capacity.placement.rules.base import Rule
 from capacity.placement.scene import Scene
 
-MODEST = 3.0  # Halving one request. A pod that only has to wait is not asked to give up more while nodes would do.
+MODEST = (
+    2.5  # About a third off one request. A pod that only has to wait is not asked to give up more while nodes would do.
+)
 WORTH_STARTING_NOW = 1.5  # How much dearer a fix may be for sparing the wait.
 NODES_TRIED = 4
 
@@ -25,29 +28,33 @@ class _Found(NamedTuple):
     cost: float
 
 
+@dataclass(frozen=True)
 class Fixer:
     """Fixes for one pod. With `copies`, an edit counts only if that many copies then fit together."""
 
-    def __init__(self, scene: Scene, rules: Sequence[Rule] = RULES, copies: int = 1, max_nodes: int | None = None):
-        self._scene, self._rules, self._copies, self._max_nodes = scene, rules, copies, max_nodes
+    scene: Scene
+    rules: Sequence[Rule] = RULES
+    copies: int = 1
+    max_nodes: int | None = None
+    admits: Callable[[Pod], bool] | None = None
 
     def smallest(self, pod: Pod, now: Outcome, empty: Outcome, waiting: int = 1) -> Fix | None:
         """`waiting` is how many such pods there are, for added nodes to take them all."""
-        start = Draft(pod, self._scene)
+        start = Draft(pod, self.scene)
         for slip in pod.shape.slips:
             start.correct(slip)
         if start.changes:
-            now, empty = (run_rules(start.pod, each, self._rules) for each in (self._scene, self._scene.when_empty()))
-        elif now.fits.any() and self._copies == 1:
+            now, empty = (run_rules(start.pod, each, self.rules) for each in (self.scene, self.scene.when_empty()))
+        elif now.fits.any() and self.copies == 1:
             return None
 
         at_once = self._cheapest(start, now)
         if empty.fits.any() and not start.changes:
             if at_once and at_once.cost <= MODEST:
                 return at_once.fix
-            grown = more_nodes(pod, self._scene, now, empty, max(waiting, self._copies), self._rules, self._max_nodes)
+            grown = more_nodes(pod, self.scene, now, empty, max(waiting, self.copies), self.rules, self.max_nodes)
             return grown or (at_once.fix if at_once else None)
-        later = self._cheapest(Draft(start.pod, self._scene.when_empty(), start.changes), empty)
+        later = self._cheapest(Draft(start.pod, self.scene.when_empty(), start.changes), empty)
         if at_once and not (later and later.cost + WORTH_STARTING_NOW < at_once.cost):
             return at_once.fix
         return later.fix if later else None
@@ -69,13 +76,13 @@ class Fixer:
             if draft.changes and self._works(draft, node):
                 then = "waiting" if scene.emptied else "fits"
                 return _Found(Fix(tuple(draft.changes), then, scene.nodes.nodes[node].name), cost)
-            costs[costs == cost if self._copies > 1 else node] = np.inf
+            costs[costs == cost if self.copies > 1 else node] = np.inf
         return None
 
     def _works(self, draft: Draft, node: int) -> bool:
-        outcome = run_rules(draft.pod, draft.scene, self._rules)
-        if outcome.unchecked or not outcome.fits[node]:
+        outcome = run_rules(draft.pod, draft.scene, self.rules)
+        if outcome.unchecked or not outcome.fits[node] or (self.admits and not self.admits(draft.pod)):
             return False
-        if self._copies == 1:
+        if self.copies == 1:
             return True
-        return Placer(draft.pod, draft.scene, self._rules, self._max_nodes).most(self._copies).copies >= self._copies
+        return Placer(draft.pod, draft.scene, self.rules, self.max_nodes).most(self.copies).copies >= self.copies

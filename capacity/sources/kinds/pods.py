@@ -5,6 +5,7 @@ from msgspec import field
 from msgspec.structs import force_setattr, replace
 
 from capacity.cluster.pods import Pod, PodShape
+from capacity.serial import to_json
 from capacity.sources.kinds.podspec import ContainerStatus, PodSpec
 from capacity.sources.kinds.shapes import shape_of
 from capacity.sources.kinds.wire import Condition, Decoder, Metadata, Name, Time, Wire
@@ -65,7 +66,7 @@ class PodReader:
 
     def __init__(self) -> None:
         self._shapes: dict[bytes, tuple[PodShape, bool]] = {}
-        self._distinct: dict[PodShape, PodShape] = {}
+        self._distinct: dict[bytes, PodShape] = {}  # By encoding, since equal maps may differ in their zeros.
         self._labels: dict[bytes, dict[str, str]] = {}
 
     def __call__(self, raw: bytes | msgspec.Raw) -> tuple[Metadata, Pod]:
@@ -89,7 +90,7 @@ class PodReader:
         if (known := self._shapes.get(key)) is None:
             shape = shape_of(spec, statuses, resize_infeasible=infeasible)
             has_ephemeral = any(volume.ephemeral for volume in spec.volumes)
-            known = self._shapes[key] = self._distinct.setdefault(shape, shape), has_ephemeral
+            known = self._shapes[key] = self._distinct.setdefault(to_json(shape), shape), has_ephemeral
         shape, has_ephemeral = known
         if has_ephemeral:
             own = (f"{metadata.name}-{each.name}" for each in _decode_volumes(raw).spec.volumes if each.ephemeral)

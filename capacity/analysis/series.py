@@ -1,0 +1,148 @@
+"""Figures over time: what is measured at each snapshot, and how old points are folded together."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from capacity.analysis.analyse import Analysis
+from capacity.analysis.gpus import GpuRow
+from capacity.analysis.namespaces import GpuUse, headroom_of
+from capacity.resources import Resources
+from capacity.resources.names import Number
+
+# Measure, then resource. A measure that could not be read is absent.
+Values = dict[str, dict[str, Number]]
+Level = Literal["cluster", "gpu", "pool", "namespace", "namespace-gpu"]
+
+_SUPPLY = ("allocatable", "requested", "free")
+_ROOM = ("free", "quota_left")  # For these the low is the peak of demand.
+
+
+class Subject(NamedTuple):
+    level: Level
+    name: str = ""  # Of the pool or the namespace.
+    gpu: str = ""  # A GpuKind's key.
+
+
+CLUSTER = Subject("cluster")
+
+
+class TrendPoint(Struct, frozen=True):
+    """All null where a snapshot failed or none was taken. Where points were folded together, the tightest moment."""
+
+    time: datetime
+    allocatable: Number | None = None
+    requested: Number | None = None
+    free: Number | None = None
+    pending: Number | None = None
+    waiting: Number | None = None  # Pending, without the pods that can never fit.
+    queued: Number | None = None
+
+
+class Folded(NamedTuple):
+    low: Values
+    mean: Values
+    high: Values
+
+
+def measure(analysis: Analysis) -> Iterator[tuple[Subject, Values]]:
+    yield CLUSTER, _maps(analysis.totals, *_SUPPLY, "pending", "waiting")
+    for row in analysis.gpus:
+        yield Subject("gpu", gpu=row.key), _counts(row, *_SUPPLY)
+    pools = defaultdict(list)
+    for node in analysis.nodes:
+        if node.pool and not node.virtual:
+            pools[node.pool].append(node)
+    for pool, nodes in pools.items():
+        yield Subject("pool", pool), {m: Resources.total(getattr(n, m) for n in nodes).numbers() for m in _SUPPLY}
+    for use in analysis.namespaces:
+        yield Subject("namespace", use.name), _maps(use, "requested", "pending", "waiting", "quota", "quota_left")
+        for gpus in use.gpus:
+            yield Subject("namespace-gpu", use.name, gpus.key), _counts(gpus, "requested")
+
+
+def _maps(row: object, *names: str) -> Values:
+    return {name: resources.numbers() for name in names if (resources := getattr(row, name)) is not None}
+
+
+def _counts(row: GpuRow | GpuUse, *names: str) -> Values:
+    """Pods that can never fit are in no kind's demand, so all of it is waiting."""
+    counts = {name: getattr(row, name) for name in names} | {"pending": row.pending, "waiting": row.pending}
+    return {name: {row.resource: count} for name, count in counts.items()}
+
+
+def _cells(samples: Iterable[Values]) -> Iterator[tuple[str, str]]:
+    yield from dict.fromkeys((name, resource) for each in samples for name in each for resource in each[name])
+
+
+def fold(parts: Sequence[tuple[Folded, float]]) -> Folded:
+    """The least, the time-weighted mean and the most of spans, each given with its length."""
+    names = dict.fromkeys(name for part, _ in parts for name in part.mean)
+    folded = Folded(*({name: {} for name in names} for _ in Folded._fields))
+    for name, resource in _cells(part.high for part, _ in parts):
+        # Where a quota is absent there was none; where anything else is, it was zero.
+        spans = [(p, n) for p, n in parts if resource in p.high.get(name, {}) or not name.startswith("quota")]
+        low, mean, high = ([p[stat].get(name, {}).get(resource, 0) for p, _ in spans] for stat in range(3))
+        seconds = sum(length for _, length in spans)
+        weighted = sum(value * length for value, (_, length) in zip(mean, spans, strict=True))
+        folded.low[name][resource], folded.high[name][resource] = min(low), max(high)
+        folded.mean[name][resource] = round(weighted / seconds, 3) if seconds else mean[-1]
+    return folded
+
+
+def tightest(low: Values, high: Values) -> Values:
+    return {name: (low if name in _ROOM else high)[name] for name in high}
+
+
+def trend_point(
+    time: datetime, resource: str, whole: Values, share: Values | None = None, quota: Values | None = None
+) -> TrendPoint:
+    """`whole` is the cluster, a pool or a kind of GPU. A namespace's `share` of it is capped by its `quota`."""
+
+    def read(values: Values, name: str) -> Number:
+        return values.get(name, {}).get(resource, 0)
+
+    own = whole if share is None else share
+    point = TrendPoint(time, read(whole, "allocatable"), read(own, "requested"), read(whole, "free"))
+    if "pending" in whole or not whole:  # A pending pod belongs to no pool.
+        point = replace(point, pending=read(own, "pending"), waiting=read(own, "waiting"))
+    if quota and "quota_left" not in quota:
+        return replace(point, allocatable=None, free=None)
+    if quota and resource in quota["quota_left"]:
+        room, left = (Resources.from_numbers({resource: n}) for n in (read(whole, "free"), read(quota, "quota_left")))
+        free = headroom_of(room, left)[0].numbers()[resource]
+        return replace(point, allocatable=min(read(whole, "allocatable"), read(quota, "quota")), free=free)
+    return point
+
+
+def at_most(points: Sequence[TrendPoint], limit: int) -> list[TrendPoint]:
+    """Fewer points, each a real one: the busiest of its run. A gap stays a gap unless that would hide a peak."""
+    if len(points) <= limit:
+        return list(points)
+    size = -(-len(points) // (limit // 2))
+    kept = []
+    for run in (points[start : start + size] for start in range(0, len(points), size)):
+        known = [point for point in run if point.requested is not None]
+        chosen = [max(known, key=lambda point: (point.requested or 0) + (point.waiting or 0))] if known else []
+        gap = next((point for point in run if point.requested is None), None)
+        chosen += [gap] if gap else [max(known, key=lambda point: point.requested or 0)]
+        kept += sorted({*chosen}, key=lambda point: point.time)
+    return kept
+
+
+def accrued(sums: Values, values: Values, seconds: float) -> Values:
+    """`sums`, after `values` have held for so many more seconds."""
+    result: Values = defaultdict(dict)
+    for name, resource in _cells((sums, values)):
+        before, rate = (each.get(name, {}).get(resource, 0) for each in (sums, values))
+        result[name][resource] = round(before + rate * seconds, 3)
+    return dict(result)
+
+
+def unit_hours(days: Iterable[Values], name: str, resource: str) -> float:
+    """GPU-hours or core-hours, from what `accrued` gave for each day."""
+    return sum(day.get(name, {}).get(resource, 0) for day in days) / 3600

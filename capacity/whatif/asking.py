@@ -1,0 +1,83 @@
+"""A what-if from start to end: add nodes, drain nodes, place the replicas, and see who else gets in."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from capacity.cluster.pods import Pod
+from capacity.placement.filtering import run_rules
+from capacity.placement.nodetable import Mask
+from capacity.placement.scene import Scene
+from capacity.placement.verdicts import case_of
+from capacity.resources import Resources
+from capacity.whatif.answer import Answer, Move
+from capacity.whatif.candidate import Preset, candidate_of
+from capacity.whatif.drain import drain, drain_blockers
+from capacity.whatif.fitting import Fitting, positions
+from capacity.whatif.query import Query
+from capacity.whatif.ranking import snuggest
+from capacity.whatif.revocable import idle_cpu
+
+
+def ask(snapshot: Scene, query: Query, presets: Mapping[str, Preset] | None = None) -> Answer:
+    """Nothing in `snapshot` changes, so one scene serves any number of queries."""
+    cluster = snapshot.cluster
+    drained_nodes = list(dict.fromkeys(query.drain))
+    positions("drain", drained_nodes, snapshot)
+    likes = positions("add_nodes", [each.like for each in query.add_nodes for _ in range(each.count)], snapshot)
+    candidate = candidate_of(query, snapshot, presets or {}) if query.places_pods else None
+
+    scene = (snapshot.with_copies_of([cluster.nodes[like] for like in likes]) if likes else snapshot).fork()
+    replaced = candidate.replaces if candidate else []
+    _release(replaced, scene)
+    drained = drain(scene, drained_nodes, replaced)
+    scene, answer = drained.scene, Answer(fits=True)
+    if candidate:
+        idle = idle_cpu(snapshot) if query.revocable else None
+        fitting = Fitting(query, candidate, scene, idle)
+        scene, answer = fitting.after, fitting.answer
+
+    unchecked = [*answer.unchecked, *drained.unchecked]
+    if drained.homes and "PodDisruptionBudget" in cluster.forbidden:
+        unchecked.append("PodDisruptionBudget")
+    added = scene.nodes.named(scene.copied_from)
+    return replace(
+        answer,
+        fits=answer.fits and not drained.homeless,
+        displaced=[Move(pod.namespace, pod.name, node) for pod, node in drained.homes],
+        blockers=list(drain_blockers(drained, cluster)),
+        unblocked=list(_unblocked(snapshot, scene.fork(), added, replaced)) if likes else [],
+        unchecked=list(dict.fromkeys(unchecked)),
+    )
+
+
+def _release(pods: Sequence[Pod], scene: Scene) -> None:
+    """A manifest stands for its workload's present pods too, which must not hold room a second time."""
+    for pod in pods:
+        if pod.node in scene.nodes.position:
+            scene.put(pod, scene.nodes.position[pod.node], -1)
+    keys = {pod.key for pod in pods}
+    scene.nominated = [pod for pod in scene.nominated if pod.key not in keys]
+
+
+def _unblocked(before: Scene, scene: Scene, added: Mask, replaced: Sequence[Pod]) -> Iterator[Move]:
+    """Pending pods with no place before, taken in the scheduler's order while the added nodes have room."""
+    skipped = {pod.key for pod in replaced}
+    waiting = [pod for pod in before.cluster.pending if not pod.shape.gates and pod.key not in skipped]
+    waiting.sort(key=lambda pod: (-pod.shape.priority, pod.created or before.cluster.taken_at))
+    too_large: set[Resources] = set()
+    ruled_out: set[Hashable] = set()
+    for pod in waiting:
+        requests = pod.shape.requests
+        if requests in too_large or any(
+            asked > scene.free(name)[added].max() for name, asked in requests.items() if asked
+        ):
+            too_large.add(requests)
+        elif (case := case_of(pod, before)) not in ruled_out:
+            outcome = run_rules(pod, scene)
+            if outcome.unchecked or not (outcome.fits & added).any() or run_rules(pod, before).fits.any():
+                ruled_out.add(case)
+                continue
+            node = snuggest(pod, scene, outcome.fits & added)
+            scene.put(pod, node)
+            yield Move(pod.namespace, pod.name, scene.nodes.nodes[node].name)

@@ -1,0 +1,174 @@
+"""The pod that a query asks about."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from capacity.accelerators.models import is_model
+from capacity.cluster.pods import HostPort, Pod
+from capacity.cluster.snapshot import Cluster
+from capacity.cluster.storage import Claim
+from capacity.cluster.taints import Toleration
+from capacity.errors import FieldError, InputError, choices
+from capacity.placement.scene import Scene
+from capacity.resources import Resources, parse_quantity
+from capacity.resources.layers import DEFAULT_REQUEST, layered
+from capacity.resources.names import CPU, DISK, MEMORY, NVIDIA_GPU, PODS, is_extended
+from capacity.resources.quantity import Quantity
+from capacity.sources.kinds.podspec import PodSpec, Requirements, WireContainer
+from capacity.sources.kinds.shapes import shape_of
+from capacity.whatif import admission
+from capacity.whatif.manifest import Manifest, parse_manifest
+from capacity.whatif.query import Query
+
+REPLICA_LABEL = {"what-if replica": "true"}  # Not a valid key, so no real pod has it.
+_SPELLINGS = {
+    wrong: right
+    for right, others in {CPU: "cpus cores", MEMORY: "mem ram", "gpu": "gpus", "disk": "storage"}.items()
+    for wrong in (right, *others.split())
+}
+
+
+class Preset(Struct, frozen=True):
+    """A saved request."""
+
+    requests: dict[str, Quantity]
+    gpu_model: str | None = None
+
+
+@dataclass
+class Candidate:
+    pod: Pod
+    namespace: str | None  # Whose quotas bind.
+    replicas: int
+    gpu_model: str | None
+    requests_from: dict[str, str]
+    refusals: list[str]
+    replaces: list[Pod] = field(default_factory=list)  # The manifest's own pods that exist already.
+    notes: list[str] = field(default_factory=list)
+
+
+def candidate_of(query: Query, scene: Scene, presets: Mapping[str, Preset]) -> Candidate:
+    cluster = scene.cluster
+    if query.preset and query.preset not in presets:
+        raise FieldError("preset", f"no preset named {query.preset!r}; {choices(query.preset, presets)}")
+    if query.manifest is None:
+        found = _from_requests(query, presets[query.preset] if query.preset else Preset({}), scene)
+    else:
+        found = _from_manifest(query, parse_manifest(query.manifest), cluster)
+    if found.namespace and found.namespace not in cluster.namespace_labels:
+        if query.namespace and cluster.knows("Namespace"):
+            raise FieldError(
+                "namespace", f"none is named {query.namespace!r}; {choices(query.namespace, cluster.namespace_labels)}"
+            )
+        found.notes.append(f"Nothing is known of the namespace {found.namespace}, so no quota binds.")
+    ports = found.pod.shape.host_ports + (tuple(map(HostPort, query.ports)) if isinstance(query.ports, list) else ())
+    shape = replace(found.pod.shape, host_ports=ports)
+    found.pod = replace(found.pod, shape=shape, labels=found.pod.labels | REPLICA_LABEL)
+    return found
+
+
+def checked_requests(requests: Mapping[str, Quantity], gpu: str = NVIDIA_GPU) -> dict[str, Quantity]:
+    """With Kubernetes' names for `gpu` and `disk`."""
+    checked = {}
+    for given, quantity in requests.items():
+        name, place = {"gpu": gpu, "disk": DISK}.get(given, given), f"requests.{given}"
+        if (meant := _SPELLINGS.get(given.lower(), given)) != given:
+            raise FieldError(place, f"unknown resource; did you mean {meant!r}?")
+        try:
+            amount = Resources.parse({name: quantity})[name]
+        except InputError as error:
+            raise FieldError(place, str(error).removeprefix(f"{name}: ")) from None
+        if is_extended(name) and amount != parse_quantity(quantity):
+            raise FieldError(place, "devices come in whole numbers")
+        if name == PODS and amount != 1:
+            raise FieldError(place, "each replica is one pod; use `replicas`")
+        if name in checked:
+            raise FieldError(place, f"{name} is given twice")
+        checked[name] = quantity
+    return checked
+
+
+def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
+    cluster, model = scene.cluster, query.gpu_model or preset.gpu_model
+    gpu = _gpu_resource(model, scene)
+    asked, saved = checked_requests(query.requests or {}, gpu), checked_requests(preset.requests, gpu)
+    request, origins = layered(
+        {
+            "query": Resources.parse(asked),
+            "preset": Resources.parse(saved),
+            "limitrange": admission.defaults_of(query.namespace, cluster)[0],
+            "default": DEFAULT_REQUEST,
+        }
+    )
+    quantities: dict[str, Quantity] = {**request.quantities(), **saved, **asked}  # As written, so that slips show.
+    spec = PodSpec(
+        containers=(WireContainer("main", Requirements(quantities, quantities)),),
+        tolerations=tuple(Toleration(name, "Exists") for name in request if is_extended(name) and request[name]),
+    )
+    spec = admission.with_classes(spec, query.labels, cluster)
+    pod = Pod(query.namespace or "default", "what-if", shape_of(spec), query.labels)
+    refusals = list(admission.refusals(spec, pod.shape, query.namespace, cluster))
+    return Candidate(pod, query.namespace, query.replicas or 1, model, origins, refusals)
+
+
+def _gpu_resource(model: str | None, scene: Scene) -> str:
+    """What `gpu` stands for: the resource of the model's whole cards, and NVIDIA's if there is a choice."""
+    named = [kind for kind in scene.nodes.gpu_kinds if model is None or is_model(model, kind.model)]
+    best = min(named, key=lambda kind: (kind.unit != "card", kind.resource != NVIDIA_GPU, kind.key), default=None)
+    return best.resource if best else NVIDIA_GPU
+
+
+def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candidate:
+    namespace, labels = query.namespace or manifest.namespace or "default", manifest.labels | query.labels
+    try:
+        stated = shape_of(manifest.spec).requests
+    except InputError as error:
+        raise FieldError(manifest.spec_path, str(error)) from None
+    spec = admission.with_classes(admission.with_defaults(manifest.spec, namespace, cluster), labels, cluster)
+    shape = shape_of(spec)
+    to_come = [
+        claim
+        for claim in manifest.other_claims
+        if claim.name in shape.claims and (namespace, claim.name) not in cluster.claim_named
+    ]
+    made = {claim.name for claim in (*to_come, *manifest.own_claims)}
+    shape = replace(
+        shape,
+        node_name=spec.node_name,
+        claims=tuple(name for name in shape.claims if name not in made),
+        new_claims=tuple(_with_class(claim, namespace, cluster) for claim in (*to_come, *manifest.own_claims)),
+    )
+    return Candidate(
+        pod=Pod(namespace, manifest.name or "what-if", shape, labels),
+        namespace=namespace,
+        replicas=query.replicas or manifest.replicas or 1,
+        gpu_model=query.gpu_model,
+        requests_from={name: "query" if name in stated else "limitrange" for name in shape.requests if name != PODS},
+        refusals=list(admission.refusals(spec, shape, namespace, cluster)),
+        replaces=[pod for pod in cluster.pods_by_namespace.get(namespace, ()) if _is_of(manifest, pod)],
+        notes=list(_notes(query, manifest, cluster)),
+    )
+
+
+def _with_class(claim: Claim, namespace: str, cluster: Cluster) -> Claim:
+    default = next((each.name for each in cluster.storage_classes if each.is_default), None)
+    storage_class = default if claim.storage_class is None else claim.storage_class
+    return replace(claim, namespace=namespace, storage_class=storage_class)
+
+
+def _is_of(manifest: Manifest, pod: Pod) -> bool:
+    if pod.deleted:
+        return False
+    return pod.name == manifest.name if manifest.kind == "Pod" else pod.workload == f"{manifest.kind}/{manifest.name}"
+
+
+def _notes(query: Query, manifest: Manifest, cluster: Cluster) -> Iterator[str]:
+    if query.preset:
+        yield "A manifest takes nothing from a preset."
+    if not (manifest.replicas or query.replicas):
+        yield "The manifest asks for no replicas, so this answer is for one."
+    if manifest.spec.runtime_class_name and not cluster.knows("RuntimeClass"):
+        yield "RuntimeClasses were not read, so any overhead of the runtime is left out."

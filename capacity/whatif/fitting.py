@@ -1,0 +1,182 @@
+"""Placing a query's replicas, within the cluster's room and the namespace's quotas."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from capacity.accelerators import gpus_in
+from capacity.cluster.pods import Pod
+from capacity.cluster.quotas import Allowance
+from capacity.errors import FieldError, choices
+from capacity.placement.filtering import run_rules
+from capacity.placement.fixes.changes import Change, Fix
+from capacity.placement.fixes.search import Fixer
+from capacity.placement.nodetable import UNLIMITED, Counts, Mask
+from capacity.placement.reasons import Reason, reasons_for
+from capacity.placement.replicas import Most, Placer
+from capacity.placement.scene import Scene
+from capacity.resources.layers import batch_units
+from capacity.resources.names import CPU, to_number
+from capacity.whatif.admission import quota_room
+from capacity.whatif.answer import Answer, Placement, Revocable
+from capacity.whatif.candidate import Candidate
+from capacity.whatif.conditions import rules_for
+from capacity.whatif.query import Query
+from capacity.whatif.ranking import ranked
+from capacity.wording.units import amount, counted
+
+FDS = "fds"
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    placed: list[int]
+    after: Scene
+    most: Most
+    bottleneck: str | None
+
+
+def positions(field: str, names: Sequence[str], scene: Scene) -> list[int]:
+    for name in names:
+        if name not in scene.nodes.position:
+            raise FieldError(field, f"no node is named {name!r}; {choices(name, scene.nodes.position)}")
+    return [scene.nodes.position[name] for name in names]
+
+
+class Fitting:
+    """`answer` is the result, and `after` the scene with the replicas in it."""
+
+    def __init__(self, query: Query, candidate: Candidate, scene: Scene, idle: Counts | None) -> None:
+        self._query, self._candidate, self._pod = query, candidate, candidate.pod
+        self._rules = rules_for(query, candidate.gpu_model)
+        self._uncounted_fds = scene.nodes.allocatable(FDS) == 0
+        self._scene = replace(scene, extra_room={FDS: self._uncounted_fds * UNLIMITED})
+        self._quotas = self._quota_room(self._pod)
+        self._allowed = 0 if candidate.refusals else self._quotas[0][0] if self._quotas else UNLIMITED
+
+        firm = attempt = self._attempt()
+        if idle is not None:
+            self._scene = replace(self._scene, extra_room={**self._scene.extra_room, CPU: idle})
+            generous = self._attempt()
+            # Idle CPU can be taken back at any moment, so it is borrowed only if it has to be.
+            attempt = replace(firm, most=generous.most) if len(firm.placed) == candidate.replicas else generous
+        self.after = replace(attempt.after, extra_room={})
+        self.answer = self._answer(attempt, self._revocable(firm, attempt, idle) if query.revocable else None)
+
+    def _quota_room(self, pod: Pod) -> list[tuple[int, Allowance]]:
+        return quota_room(pod.shape, self._candidate.namespace, self._candidate.replaces, self._scene.cluster)
+
+    def _attempt(self, among: Mask | None = None) -> _Attempt:
+        query, wanted = self._query, min(self._candidate.replicas, self._allowed)
+        placer = Placer(self._pod, self._scene, self._rules, query.max_nodes, among)
+        roomiest = np.argsort(-placer.room, kind="stable")[: query.max_nodes] if query.max_nodes else None
+        placer.place(wanted, ranked(query.rank == "pack", *self._preferences()))
+        attempt = _Attempt(placer.placed, placer.scene, placer.most(self._allowed + 1), placer.bottleneck)
+        if roomiest is None or among is not None:
+            return attempt
+        # With only so many nodes to use, the best ranked ones may not be those that hold the most.
+        other = self._attempt(self._scene.nodes.at(roomiest))
+        best = max(attempt, other, key=lambda each: len(each.placed))
+        return replace(best, most=max(attempt.most, other.most))
+
+    def _preferences(self) -> tuple[list[int], list[int]]:
+        prefer, scene = self._query.prefer, self._scene
+        if isinstance(prefer, list):
+            staying = [pod.node for pod in self._candidate.replaces if pod.node in scene.nodes.position]
+            return positions("prefer", prefer, scene), [] if prefer else positions("prefer", staying, scene)
+        for number in prefer:
+            if not (
+                number.isascii() and number.isdigit() and len(number) < 9 and int(number) <= self._candidate.replicas
+            ):
+                raise FieldError("prefer", f"{number[:20]!r} is not the number of a replica")
+        # Replicas are alike, so the named ones go first, before others can take their room.
+        return [], positions("prefer", [prefer[number] for number in sorted(prefer, key=int)], scene)
+
+    def _revocable(self, firm: _Attempt, attempt: _Attempt, idle: Counts | None) -> Revocable:
+        lacking = np.minimum(self.after.free(CPU)[np.unique(np.array(attempt.placed, dtype=np.int64))], 0)
+        return Revocable(
+            idle_cpu=None if idle is None else to_number(CPU, int(idle.sum())),
+            borrowed_cpu=0 if attempt.placed == firm.placed else to_number(CPU, -int(lacking.sum())),
+            fits_without=len(firm.placed) == self._candidate.replicas,
+            max_replicas_without=min(firm.most.copies, self._allowed),
+        )
+
+    def _answer(self, attempt: _Attempt, revocable: Revocable | None) -> Answer:
+        candidate, requests, nodes = self._candidate, self._pod.shape.requests, self._scene.nodes.nodes
+        fits, most = len(attempt.placed) == candidate.replicas, min(attempt.most.copies, self._allowed)
+        limited_by: Literal["cluster", "quota", "admission"] = "cluster"
+        bottleneck = attempt.bottleneck
+        if candidate.refusals:
+            limited_by, bottleneck = "admission", None
+        elif self._allowed <= attempt.most.copies:
+            limited_by, bottleneck = "quota", self._quotas[0][1].line.key
+        return Answer(
+            fits=fits,
+            namespace=candidate.namespace,
+            replicas=candidate.replicas,
+            requests=requests,
+            requests_from=candidate.requests_from,
+            batch=batch_units(requests, gpus_in(requests)),
+            max_replicas=most,
+            max_replicas_exact=attempt.most.exact or limited_by != "cluster",
+            limited_by=limited_by,
+            bottleneck=bottleneck,
+            already_bound=sum(pod.node is not None for pod in candidate.replaces),
+            placements=[Placement(nodes[node].name, count) for node, count in Counter(attempt.placed).items()],
+            reasons=[] if fits else list(self._reasons(attempt)),
+            fix=None if fits and not self._pod.shape.slips else self._fix(most),
+            revocable=revocable,
+            unchecked=list(self._unchecked(attempt)),
+            notes=candidate.notes,
+        )
+
+    def _reasons(self, attempt: _Attempt) -> Iterator[Reason]:
+        """Why the next replica has no place."""
+        scene, wanted, size = self._scene, self._candidate.replicas, self._scene.nodes.size
+        yield from (Reason("Admission", "refused", size, 0, subject=text) for text in self._candidate.refusals)
+        for room, each in self._quotas:
+            if room < wanted:
+                name, asked = each.line.resource, each.cost_of(self._pod.shape) * wanted
+                yield Reason(
+                    "ResourceQuota", "quota", size, 0, asked=to_number(name, asked), most=to_number(name, each.left),
+                    subject=f"{each.quota.name} has {amount(name, to_number(name, each.left))} of {each.line.key} left",
+                )  # fmt: skip
+        if attempt.most.copies >= wanted:
+            return
+        now = run_rules(self._pod, attempt.after, self._rules)
+        if not now.fits.any():
+            yield from reasons_for(now, run_rules(self._pod, scene.when_empty(), self._rules), scene.nodes)
+        elif self._query.max_nodes and len({*attempt.placed}) >= self._query.max_nodes:
+            yield Reason("MaxNodes", "max-nodes", size, 0, subject=counted(self._query.max_nodes, "node"))
+        else:
+            subject = f"{counted(attempt.most.copies, 'replica')}, for lack of {attempt.bottleneck or 'nodes'}"
+            yield Reason("Replicas", "room", size, 0, subject=subject)
+
+    def _fix(self, most: int) -> Fix | None:
+        pod, scene, wanted = self._pod, self._scene, self._candidate.replicas
+        fewer = Fix((Change("lower-replicas", count=most),), "fits") if 0 < most < wanted else None
+        if self._allowed < wanted:
+            return fewer
+        now, empty = (run_rules(pod, each, self._rules) for each in (scene, scene.when_empty()))
+        return (
+            Fixer(scene, self._rules, wanted, self._query.max_nodes, self._is_admitted).smallest(pod, now, empty)
+            or fewer
+        )
+
+    def _is_admitted(self, pod: Pod) -> bool:
+        """Whether an edited pod still gets past the namespace's LimitRanges and quotas."""
+        namespace, cluster = self._candidate.namespace, self._scene.cluster
+        bounds = (bounds for each in cluster.limit_ranges if each.namespace == namespace for bounds in each.bounds)
+        if any(pod.shape.requests.is_short_of(each.least) for each in bounds):
+            return False
+        return all(room >= self._candidate.replicas for room, _ in self._quota_room(pod))
+
+    def _unchecked(self, attempt: _Attempt) -> Iterator[str]:
+        yield from run_rules(self._pod, self._scene, self._rules).unchecked
+        if self._pod.shape.requests.amount(FDS) and self._uncounted_fds[attempt.placed or slice(None)].any():
+            yield FDS
+        if self._candidate.namespace:
+            yield from (kind for kind in ("ResourceQuota", "LimitRange") if kind in self._scene.cluster.forbidden)

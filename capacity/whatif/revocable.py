@@ -1,0 +1,26 @@
+"""CPU that is requested but measured idle."""
+
+import numpy as np
+
+from capacity.placement.nodetable import Counts
+from capacity.placement.scene import Scene
+from capacity.resources.names import CPU
+
+
+def idle_cpu(scene: Scene) -> Counts | None:
+    """Millicores per node, or None without metrics. What was not measured is not idle."""
+    cluster, position = scene.cluster, scene.nodes.position
+    idle = scene.nodes.zeros()
+    if cluster.node_use:
+        requested = scene.nodes.allocatable(CPU) - scene.free(CPU)
+        for use in cluster.node_use:
+            if use.name in position and use.millicores is not None:
+                idle[position[use.name]] = max(int(requested[position[use.name]]) - use.millicores, 0)
+    elif cluster.pod_use:
+        used = {(use.namespace, use.name): use.millicores for use in cluster.pod_use}
+        for pod, node in zip(scene.bound.pods, scene.bound.node.tolist(), strict=True):
+            if (millicores := used.get((pod.namespace, pod.name))) is not None:
+                idle[node] += np.clip(pod.shape.requests.amount(CPU) - millicores, -(2**40), 2**40)
+    else:
+        return None
+    return np.maximum(idle, 0)

@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from capacity.whatif.answer import Answer
+from capacity.whatif.drain import DrainBlocker, Hazard
+from capacity.whatif.query import Query
+from capacity.wording.fixes import worded_fix
+from capacity.wording.reasons import last_straw, worded_reasons
+from capacity.wording.units import counted, listing, number, resource_name
+
+_HAZARDS: dict[Hazard, str] = {
+    "disruption-budget": "its disruption budget {} would stall the drain",
+    "do-not-disrupt": "it is marked as not to be disrupted",
+    "ownerless": "nothing would recreate it",
+    "local-data": "its data on the node would be lost",
+    "job-restarts": "{} would restart it from the beginning",
+}
+
+
+def worded_answer(answer: Answer, query: Query) -> Answer:
+    return replace(
+        answer,
+        summary=" ".join(f"{part}." for part in _summary(answer, query) if part),
+        reasons=worded_reasons(answer.reasons),
+        fix=worded_fix(answer.fix),
+        blockers=[replace(each, text=_hazard(each)) for each in answer.blockers],
+    )
+
+
+def _hazard(blocker: DrainBlocker) -> str:
+    return f"{blocker.namespace}/{blocker.name}: {_HAZARDS[blocker.kind].format(blocker.subject)}"
+
+
+def _summary(answer: Answer, query: Query) -> Iterator[str]:
+    if query.drain:
+        yield from _drain(answer)
+    if query.places_pods:
+        yield from _replicas(answer)
+    if query.add_nodes:
+        yield f"The added nodes would take {counted(len(answer.unblocked), 'pending pod')}"
+    if answer.unchecked:
+        yield f"{listing(answer.unchecked)} could not be checked"
+
+
+def _drain(answer: Answer) -> Iterator[str]:
+    moved = len(answer.displaced)
+    if homeless := sum(move.node is None for move in answer.displaced):
+        yield f"{number(homeless)} of {counted(moved, 'displaced pod')} would have nowhere to go"
+    elif moved:
+        yield f"There is room elsewhere for {'the one pod' if moved == 1 else f'all {moved:,} pods'}"
+    else:
+        yield "No pod would have to move"
+    if troubled := len({(each.namespace, each.name) for each in answer.blockers}):
+        yield f"{counted(troubled, 'pod')} would stall the drain or lose work"
+
+
+def _replicas(answer: Answer) -> Iterator[str]:
+    placed = sum(each.replicas for each in answer.placements)
+    if placed == answer.replicas:
+        yield "It fits" if placed == 1 else f"All {placed:,} replicas fit, on {counted(len(answer.placements), 'node')}"
+        limit = "the quota on " if answer.limited_by == "quota" else ""
+        why = f", limited by {limit}{resource_name(answer.bottleneck)}" if answer.bottleneck else ""
+        yield f"{'Up to' if answer.max_replicas_exact else 'At least'} {answer.max_replicas:,} would{why}"
+    else:
+        some = f"Only {placed:,} of {answer.replicas:,} replicas {'fits' if placed == 1 else 'fit'}"
+        yield some if placed else "It does not fit"
+        why = last_straw(answer.reasons)
+        yield f"As for the next, {why[0].lower()}{why[1:]}" if placed and why else why
+    if answer.already_bound:
+        yield f"That includes its {counted(answer.already_bound, 'pod')} bound already"
+    if answer.revocable and answer.revocable.idle_cpu is None:
+        yield "The cluster has no metrics.k8s.io, so no idle CPU was counted"
+    elif answer.revocable and answer.revocable.borrowed_cpu:
+        yield f"It borrows {counted(answer.revocable.borrowed_cpu, 'idle core')} that other pods may take back"

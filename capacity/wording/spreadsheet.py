@@ -1,0 +1,51 @@
+"""Rows as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+_GPU_KIND = ("model", "unit", "profile", "resource")
+
+
+def to_csv(rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> str:
+    """Maps become columns such as `requested.cpu`, and null an empty cell. With no rows, the heading is `columns`."""
+    flat = [dict(_cells(row)) for row in rows]
+    names = dict.fromkeys(name for row in flat for name in row) or dict.fromkeys(columns)
+    groups = list(dict.fromkeys(name.partition(".")[0] for name in names))
+    heading = sorted(names, key=lambda name: groups.index(name.partition(".")[0]))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_inert, heading))
+    writer.writerows([_inert(row.get(name)) for name in heading] for row in flat)
+    return text.getvalue()
+
+
+def _cells(row: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in row.items():
+        if isinstance(value, dict) and "text" not in value:
+            yield from _cells(value, f"{prefix}{name}.")
+        elif name == "gpus" and isinstance(value, list):
+            for gpus in value:
+                kind = " ".join(filter(None, (gpus[part] for part in _GPU_KIND)))
+                yield from _cells({key: count for key, count in gpus.items() if key not in _GPU_KIND}, f"gpus.{kind}.")
+        else:
+            yield prefix + name, "; ".join(map(_text, value)) if isinstance(value, list) else _scalar(value)
+
+
+def _scalar(value: object) -> object:
+    return _text(value) if isinstance(value, dict | bool) else value
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict) and (words := value.get("text") or value.get("message")):
+        return str(words)
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _inert(cell: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running a cluster's text as a formula."""
+    is_formula = isinstance(cell, str) and (cell.startswith(_FORMULA_STARTS) or cell.lstrip().startswith("="))
+    return f"'{cell}" if is_formula else cell
