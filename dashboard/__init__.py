@@ -1,0 +1,1 @@
+"""The Django project. Importing this package imports no Django, so that `headroom report` starts at once."""

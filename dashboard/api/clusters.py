@@ -1,0 +1,71 @@
+from collections.abc import Iterable
+from datetime import datetime
+
+from drf_spectacular.utils import extend_schema
+from msgspec import Struct
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from capacity.analysis.analyse import Totals
+from capacity.analysis.report import WarningRow
+from dashboard.access.visibility import moment_of, visible_cluster, visible_clusters
+from dashboard.api.base import PAGING, View
+from dashboard.api.schema import AT, list_parameters, page_schema, ref, replies
+from dashboard.history.listings import ClusterFilters
+from dashboard.history.models import Cluster
+
+
+class ClusterRow(Struct):
+    """The last good snapshot, or nulls before the first. It is `stale` if it is old or a later attempt failed."""
+
+    name: str
+    demo: bool
+    taken_at: datetime | None
+    stale: bool
+    error: str | None
+    totals: Totals | None
+    warnings: list[WarningRow]
+
+
+def cluster_row(cluster: Cluster, at: str | None) -> ClusterRow:
+    if cluster.latest is None:
+        return ClusterRow(cluster.name, cluster.demo, None, True, cluster.error or None, None, [])
+    moment = moment_of(cluster, at)
+    error = cluster.error if moment.is_latest else None
+    return ClusterRow(
+        cluster.name,
+        cluster.demo,
+        moment.snapshot.taken_at,
+        moment.stale,
+        error or None,
+        moment.totals,
+        moment.warnings,
+    )
+
+
+class ClusterList(View):
+    row_type = ClusterRow
+
+    def parameters(self) -> Iterable[str]:
+        return "at", *PAGING, *ClusterFilters.base_filters
+
+    @extend_schema(
+        "list_clusters",
+        [AT, *list_parameters(ClusterFilters)],
+        responses=replies(page_schema(ClusterRow), csv=True),
+        summary="Clusters and their totals",
+    )
+    def get(self, request: Request) -> Response:
+        clusters, at = ClusterFilters(request.query_params, visible_clusters()).rows(), request.query_params.get("at")
+        return self.listed(clusters, lambda page: [cluster_row(cluster, at) for cluster in page])
+
+
+class ClusterDetail(View):
+    row_type = ClusterRow
+
+    def parameters(self) -> Iterable[str]:
+        return ["at"]
+
+    @extend_schema("get_cluster", [AT], responses=replies(ref(ClusterRow), csv=True), summary="One cluster")
+    def get(self, request: Request, cluster: str) -> Response:
+        return Response(cluster_row(visible_cluster(cluster), request.query_params.get("at")))

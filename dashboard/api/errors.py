@@ -1,0 +1,38 @@
+"""Every error is JSON, with a sentence in `detail` and, for bad input, the name of the `field`."""
+
+from typing import Any
+
+from django.http import Http404, JsonResponse
+from msgspec import Struct
+from rest_framework.exceptions import APIException, ValidationError
+
+from capacity.errors import FieldError, InputError
+from dashboard.history.moments import NoSnapshotError
+from dashboard.history.snapshots import OvertakenError
+from dashboard.whatif.asking import NotLoadedError
+
+
+class Problem(Struct):
+    """What was wrong and, for bad input, in which field or parameter."""
+
+    detail: str
+    field: str | None = None
+
+
+def status_of(error: InputError) -> int:
+    return 409 if isinstance(error, NoSnapshotError | NotLoadedError | OvertakenError) else 400
+
+
+def as_json(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
+    if isinstance(error, ValidationError) and isinstance(error.detail, dict):
+        name, problems = next(iter(error.detail.items()))
+        error = FieldError(name, str(problems[0] if isinstance(problems, list) else problems))
+    if isinstance(error, InputError):
+        field = {"field": error.field} if isinstance(error, FieldError) else {}
+        return JsonResponse({"detail": str(error)} | field, status=status_of(error))
+    if isinstance(error, Http404):
+        return JsonResponse({"detail": str(error)}, status=404)
+    if isinstance(error, APIException):
+        headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else {}
+        return JsonResponse({"detail": str(error.detail)}, status=error.status_code, headers=headers)
+    return None

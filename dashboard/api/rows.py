@@ -1,0 +1,60 @@
+"""The report's rows, as lists and one by one."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from django.http import Http404
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from dashboard.access.visibility import moment_of, visible_cluster
+from dashboard.api.base import PAGING, View
+from dashboard.api.schema import AT, list_parameters, page_schema, ref, replies
+from dashboard.history.listings import Listing
+
+
+def list_view(listing: Listing, name: str, summary: str) -> Any:
+    class RowList(View):
+        row_type = listing.row_type
+
+        def parameters(self) -> Iterable[str]:
+            return "at", *PAGING, *listing.filters.base_filters
+
+        @extend_schema(
+            f"list_{name}",
+            [AT, *list_parameters(listing.filters)],
+            responses=replies(page_schema(listing.row_type), csv=True),
+            summary=summary,
+            tags=[name],
+        )
+        def get(self, request: Request, cluster: str) -> Response:
+            moment = moment_of(visible_cluster(cluster), request.query_params.get("at"))
+            stored = listing.stored(moment, request.query_params).values_list("data", flat=True)
+            return self.listed(stored, partial(listing.rows, moment), moment)
+
+    return RowList.as_view()
+
+
+def detail_view(listing: Listing, name: str, noun: str) -> Any:
+    class RowDetail(View):
+        row_type = listing.row_type
+
+        def parameters(self) -> Iterable[str]:
+            return ["at"]
+
+        @extend_schema(
+            f"get_{noun.replace(' ', '_')}",
+            [AT],
+            responses=replies(ref(listing.row_type), csv=True),
+            summary=f"One {noun}",
+            tags=[name],
+        )
+        def get(self, request: Request, cluster: str, **names: str) -> Response:
+            moment, key = moment_of(visible_cluster(cluster), request.query_params.get("at")), "/".join(names.values())
+            if (row := listing.find(moment, key)) is None:
+                raise Http404(f"{cluster} has no {noun} named {key!r}")
+            return Response(row)
+
+    return RowDetail.as_view()

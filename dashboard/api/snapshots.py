@@ -1,0 +1,87 @@
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+
+from django.conf import settings
+from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from msgspec import Struct
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from capacity.sources.dumps import parse_dumps
+from capacity.times import parse_past_time, parse_time
+from dashboard.access.visibility import visible_cluster
+from dashboard.api.base import PAGING, View
+from dashboard.api.formats import AnyBodyParser
+from dashboard.api.schema import TIME, list_parameters, page_schema, ref, replies
+from dashboard.history.clusters import check_name, real_cluster
+from dashboard.history.listings import SnapshotFilters
+from dashboard.history.models import Cluster, Snapshot
+from dashboard.history.snapshots import take_snapshot
+from dashboard.jobs.kinds import look_after
+
+
+class SnapshotRow(Struct):
+    """One attempt to take a snapshot."""
+
+    taken_at: datetime
+    ok: bool
+    error: str | None
+    seconds: float
+
+
+def snapshot_row(snapshot: Snapshot) -> SnapshotRow:
+    return SnapshotRow(snapshot.taken_at, snapshot.ok, snapshot.error or None, round(snapshot.seconds, 3))
+
+
+class Snapshots(View):
+    row_type = SnapshotRow
+    parser_classes = (MultiPartParser, AnyBodyParser)
+
+    def parameters(self) -> Iterable[str]:
+        return ["at"] if self.request.method == "POST" else ("at", *PAGING, *SnapshotFilters.base_filters)
+
+    def most_bytes(self) -> int:
+        return int(settings.MAX_UPLOAD_BYTES)
+
+    @extend_schema(
+        "list_snapshots",
+        [OpenApiParameter("at", description=f"Only those up to this time: {TIME}"), *list_parameters(SnapshotFilters)],
+        responses=replies(page_schema(SnapshotRow), csv=True),
+        summary="Attempts, newest first",
+        tags=["snapshots"],
+    )
+    def get(self, request: Request, cluster: str) -> Response:
+        attempts = visible_cluster(cluster).snapshots.defer("totals", "notices")
+        if at := request.query_params.get("at"):
+            attempts = attempts.filter(taken_at__lte=parse_time("at", at, timezone.now()))
+        return self.listed(
+            SnapshotFilters(request.query_params, attempts).rows(), lambda page: [*map(snapshot_row, page)]
+        )
+
+    @extend_schema(
+        "upload_snapshot",
+        [OpenApiParameter("at", description=f"When the dump was made: {TIME}")],
+        request={"application/octet-stream": OpenApiTypes.BINARY},
+        responses=replies(ref(SnapshotRow), 201),
+        summary="Store a dump",
+        description="For clusters that headroom cannot reach. A good dump creates the cluster if it is new.",
+        tags=["snapshots"],
+    )
+    def post(self, request: Request, cluster: str) -> Response:
+        check_name(cluster)
+        now, at = timezone.now(), request.query_params.get("at")
+        taken_at = parse_past_time("at", at, now) if at else now
+        uploads = (file for _, files in request.FILES.lists() for file in files)
+        files = [(file.name or "file", file.read(self.most_bytes() + 1)) for file in uploads]
+        read = partial(
+            parse_dumps, files or [("body", getattr(request.data, "content", b""))], most_bytes=self.most_bytes()
+        )
+        # Read before a cluster is created, so that a bad request to a misspelt name leaves nothing behind.
+        early = None if Cluster.objects.filter(name=cluster).exists() else read(taken_at)
+        stored = real_cluster(cluster)
+        look_after(stored)
+        return Response(snapshot_row(take_snapshot(stored, lambda time: early or read(time), taken_at)), status=201)

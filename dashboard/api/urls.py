@@ -1,0 +1,33 @@
+from django.urls import include, path
+from rest_framework.routers import SimpleRouter
+
+from dashboard.api import clusters, snapshots, trends, whatif
+from dashboard.api.rows import detail_view, list_view
+from dashboard.history.listings import GPUS, NAMESPACES, NODES, PENDING, PODS
+
+app_name = "api"
+
+router = SimpleRouter()
+router.register("presets", whatif.Presets)
+
+of_a_cluster = [
+    path("", clusters.ClusterDetail.as_view(), name="cluster"),
+    path("gpus/", list_view(GPUS, "gpus", "Headroom per kind of GPU"), name="gpus"),
+    path("namespaces/", list_view(NAMESPACES, "namespaces", "Headroom per namespace"), name="namespaces"),
+    path("namespaces/<str:name>/", detail_view(NAMESPACES, "namespaces", "namespace"), name="namespace"),
+    path("nodes/", list_view(NODES, "nodes", "Headroom per node"), name="nodes"),
+    path("nodes/<str:name>/", detail_view(NODES, "nodes", "node"), name="node"),
+    path("pending/", list_view(PENDING, "pending", "Pending pods, and why"), name="pending"),
+    path("pending/<str:namespace>/<str:name>/", detail_view(PENDING, "pending", "pending pod"), name="pending-pod"),
+    path("pods/", list_view(PODS, "pods", "Unfinished pods"), name="pods"),
+    path("pods/<str:namespace>/<str:name>/", detail_view(PODS, "pods", "pod"), name="pod"),
+    path("snapshots/", snapshots.Snapshots.as_view(), name="snapshots"),
+    path("trends/", trends.Trends.as_view(), name="trends"),
+    path("fit/", whatif.Fit.as_view(), name="fit"),
+]
+
+urlpatterns = [
+    path("clusters/", clusters.ClusterList.as_view(), name="clusters"),
+    path("clusters/<str:cluster>/", include(of_a_cluster)),
+    *router.urls,
+]

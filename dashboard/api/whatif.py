@@ -1,0 +1,53 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import filters, viewsets
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from capacity.errors import InputError
+from capacity.whatif.answer import Answer
+from capacity.whatif.query import MAX_BYTES, Query, read_query_fields
+from dashboard.access.visibility import visible_cluster
+from dashboard.api.base import View
+from dashboard.api.formats import AnyBodyParser, CsvRenderer, JsonRenderer
+from dashboard.api.schema import ref, replies
+from dashboard.whatif.asking import answer_for
+from dashboard.whatif.models import Preset
+from dashboard.whatif.presets import PresetSerializer
+
+
+class Fit(View):
+    parser_classes = (AnyBodyParser,)
+    renderer_classes = (JsonRenderer,)
+
+    def most_bytes(self) -> int:
+        return MAX_BYTES
+
+    @extend_schema(
+        "fit",
+        request={"application/json": ref(Query)},
+        responses=replies(ref(Answer)),
+        summary="Would this fit?",
+        description="Answered from the latest snapshot. Nothing is reserved or changed.",
+        tags=["what-if"],
+    )
+    def post(self, request: Request, cluster: str) -> Response:
+        stored, body = visible_cluster(cluster), getattr(request.data, "content", b"")
+        try:
+            fields = read_query_fields(body or b"{}")
+        except InputError as error:
+            raise InputError(f"body: {error}") from None
+        return Response(answer_for(stored, fields))
+
+
+@extend_schema(tags=["what-if"])
+class Presets(viewsets.ModelViewSet[Preset]):
+    """Saved requests, which a what-if names in `preset`."""
+
+    queryset = Preset.objects.all()
+    serializer_class = PresetSerializer
+    renderer_classes = (JsonRenderer, CsvRenderer)
+    filter_backends = (filters.SearchFilter, filters.OrderingFilter)
+    search_fields = ordering_fields = ("name", "gpu_model")
+
+    def columns(self) -> list[str]:
+        return PresetSerializer.Meta.fields

@@ -1,0 +1,44 @@
+"""The `headroom` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from capacity.errors import InputError
+from dashboard.cli.arguments import COMMANDS, build_parser
+
+BAD_INPUT = 2
+
+
+def main(argv: Sequence[str] | None = None, *, with_django_commands: bool = False) -> int:
+    """Run a command and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    if with_django_commands and words and words[0] not in COMMANDS and not words[0].startswith("-"):
+        words.insert(0, "manage")
+    try:
+        if words[:1] == ["manage"]:
+            return _run("stored:manage", words[1:])
+        arguments = build_parser().parse_args(words or ["--help"])
+        return _run(arguments.run, arguments)
+    except InputError as error:
+        print(f"headroom: {printable(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except BrokenPipeError:  # Such as `headroom report | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run(target: str, arguments: object) -> int:
+    """Each command's module is imported only when it runs, so that `report` and `fit` never load Django."""
+    module, _, function = target.partition(":")
+    status: int | None = getattr(import_module(f"{__name__}.{module}"), function)(arguments)
+    sys.stdout.flush()
+    return status or 0
+
+
+def printable(text: str) -> str:
+    """Text from a cluster must not send escape sequences to the terminal."""
+    return text if text.isprintable() else "".join(char if char.isprintable() else "\ufffd" for char in text)

@@ -1,0 +1,96 @@
+import argparse
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from capacity.errors import InputError
+
+COMMANDS = ("serve", "worker", "snapshot", "report", "fit", "cluster", "token", "manage")
+SECTIONS = ("gpus", "namespaces", "nodes", "pending")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="headroom", description="What is free in a Kubernetes GPU cluster, and why pods are pending.")
+    parser.add_argument("--version", action="version", version=f"headroom {version('headroom')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    serve = _command(commands, "serve", "servers:serve", "serve the dashboard and the API")
+    _add_source(serve, demo=True)
+    serve.add_argument("--bind", default="127.0.0.1:8000", metavar="ADDRESS:PORT", help="default: %(default)s")
+    serve.add_argument("--workers", type=_count, default=2, metavar="N", help="web processes; default: %(default)s")
+
+    worker = _command(commands, "worker", "servers:worker", "run a Celery worker and its ticker")
+    worker.add_argument("--concurrency", type=_count, default=2, metavar="N", help="jobs at once; default: %(default)s")
+
+    snapshot = _command(commands, "snapshot", "stored:snapshot", "store one snapshot now")
+    _add_source(snapshot)
+    snapshot.add_argument("--cluster", default="default", metavar="NAME", help="default: %(default)s")
+    snapshot.add_argument("--at", metavar="TIME", help="when the dump was made; load dumps oldest first")
+
+    report = _command(commands, "report", "offline:report", "print headroom and pending pods; needs no database")
+    _add_source(report, demo=True)
+    report.add_argument("-o", "--output", choices=("table", "json", "csv"), default="table")
+    report.add_argument("--section", choices=SECTIONS, help="only this table, with every row")
+    report.add_argument("--explain", action="store_true", help="add the nodes that each pending pod fits")
+
+    _add_fit(_command(commands, "fit", "offline:fit", "ask whether something fits; exits 0 if so and 1 if not"))
+
+    clusters = _group(commands, "cluster", "manage the clusters to watch")
+    add = _command(clusters, "add", "stored:add_cluster", "watch a cluster, or change where it is read")
+    add.add_argument("name", metavar="NAME")
+    _add_source(add)
+    _command(clusters, "list", "stored:list_clusters", "list the stored clusters")
+    remove = _command(clusters, "remove", "stored:remove_cluster", "delete a cluster and all of its history")
+    remove.add_argument("name", metavar="NAME")
+
+    tokens = _group(commands, "token", "manage API tokens")
+    create = _command(tokens, "create", "stored:create_token", "print a new token; a missing user is created")
+    create.add_argument("user", metavar="USER")
+
+    commands.add_parser("manage", help="run one of Django's commands, such as createsuperuser")
+    return parser
+
+
+def _command(commands: Any, name: str, run: str, about: str) -> argparse.ArgumentParser:
+    parser: argparse.ArgumentParser = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def _group(commands: Any, name: str, about: str) -> Any:
+    return commands.add_parser(name, help=about).add_subparsers(metavar="ACTION", required=True)
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 256):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 256")
+    return int(text)
+
+
+def _add_source(parser: argparse.ArgumentParser, *, demo: bool = False) -> None:
+    source = parser.add_argument_group("source (default: the cluster that kubectl would use)")
+    source.add_argument("--kubeconfig", metavar="FILE")
+    source.add_argument("--context", metavar="NAME")
+    source.add_argument("--in-cluster", action="store_true", help="use this pod's service account")
+    source.add_argument("--from", dest="dumps", action="append", metavar="FILE|DIR|-", help="a saved dump; repeatable")
+    if demo:
+        source.add_argument("--demo", action="store_true", help="a made-up cluster")
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    _add_source(parser, demo=True)
+    query = parser.add_argument_group("query (flags override the fields of --query)")
+    query.add_argument("--query", metavar="FILE", help="a JSON or YAML object with any of the what-if's fields")
+    query.add_argument("-f", "--filename", metavar="MANIFEST", help="a Pod, Deployment, StatefulSet, Job or CronJob")
+    query.add_argument("--cpu", metavar="QUANTITY")
+    query.add_argument("--memory", metavar="QUANTITY")
+    query.add_argument("--gpu", metavar="N")
+    query.add_argument("--gpu-model", metavar="MODEL")
+    query.add_argument("--replicas", metavar="N")
+    query.add_argument("-n", "--namespace", metavar="NAME", help="whose quotas and defaults apply")
+    query.add_argument("--drain", action="append", metavar="NODE", help="move this node's pods first; repeatable")
+    parser.add_argument("-o", "--output", choices=("table", "json"), default="table")

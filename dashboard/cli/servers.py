@@ -1,0 +1,129 @@
+"""The two commands that keep running."""
+
+import os
+import socket
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.db import connections
+from gunicorn.app.base import BaseApplication
+from rich.console import Console
+from rich.progress import track
+
+from capacity.errors import FieldError
+from capacity.sources.credentials import default_kubeconfig, kubeconfig_files
+from capacity.sources.source import Demo, Kubeconfig, Source, pinned
+from dashboard.cli.database import database
+from dashboard.cli.sources import source_in
+from dashboard.environment import host_and_port
+from dashboard.jobs.ticker import ticker_running
+
+
+def serve(arguments: Namespace) -> None:
+    host, port = host_and_port("--bind", arguments.bind)
+    source = source_in(arguments)
+    source = pinned(source) if source else None
+    _check_free(host, port)
+    os.environ["HEADROOM_SERVING_ON"] = host
+    os.environ["HEADROOM_SERVING_DEMO"] = "1" if isinstance(source, Demo) else ""
+    with database():
+        from dashboard.access.logins import anyone_has_a_password, logins_are_on
+
+        _say(_choose_clusters(source))
+        if logins_are_on() and not anyone_has_a_password():
+            _say("Logins are on, but nobody has a password: set HEADROOM_ADMIN_PASSWORD to create the user `admin`.")
+    connections.close_all()  # Forked workers must not share one.
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    server = _WebServer(address, arguments.workers)
+    if settings.REDIS_URL:
+        _say("REDIS_URL is set, so snapshots are taken by `headroom worker`.")
+        server.run()
+    else:
+        with ticker_running():
+            server.run()
+
+
+def _choose_clusters(source: Source | None) -> str:
+    from dashboard.history.clusters import set_source
+    from dashboard.history.demo import ensure_demo
+    from dashboard.history.models import Cluster
+    from dashboard.jobs.kinds import pause_demo, watch
+
+    stored = list(Cluster.objects.in_use().order_by("name").values_list("name", flat=True))
+    if source is None and not stored and kubeconfig_files(default_kubeconfig()):
+        source = pinned(Kubeconfig())
+    if isinstance(source, Demo) or not (source or stored):
+        watch(ensure_demo(_with_progress))
+        why = "" if source else "No kubeconfig and no stored cluster found. "
+        return f"{why}Showing the demo, a made-up cluster; for a real one, give --kubeconfig FILE or --from DUMP."
+    pause_demo()
+    if source is None:
+        return f"Showing {', '.join(stored)}."
+    watch(set_source("default", source))
+    return f"Watching {source} as the cluster `default`."
+
+
+def _with_progress(times: Sequence[datetime]) -> Iterable[datetime]:
+    if len(times) < 10:
+        return times
+    _say("Making the demo's history…")
+    return track(times, "", console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+
+
+def _check_free(host: str, port: int) -> None:
+    """Gunicorn would try five times, and log each."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise FieldError("--bind", f"cannot listen on {host}:{port}: {cause}") from None
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+class _WebServer(BaseApplication):  # type: ignore[misc]
+    def __init__(self, address: str, workers: int) -> None:
+        self._options = {
+            "bind": address,
+            "workers": workers,
+            "threads": 8,
+            "timeout": 120,
+            "graceful_timeout": 5,
+            "preload_app": True,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+            "when_ready": lambda _: _say(f"headroom is at {settings.PUBLIC_URL or f'http://{address}'}/"),
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        from django.urls import get_resolver
+
+        from dashboard.wsgi import application
+
+        get_resolver().check()  # Imports every view once, before the fork.
+        return application
+
+
+def worker(arguments: Namespace) -> None:
+    with database():
+        if not settings.REDIS_URL:
+            raise FieldError("REDIS_URL", "not set; without Redis, `headroom serve` runs the jobs itself")
+    connections.close_all()
+    from dashboard.jobs.queue import app
+
+    name = f"headroom-{os.getpid()}@%h"
+    options = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
+    _say(f"Worker started, for {arguments.concurrency} jobs at once.")
+    with ticker_running():
+        app.worker_main(["--quiet", "worker", f"--hostname={name}", f"--concurrency={arguments.concurrency}", *options])

@@ -1,0 +1,86 @@
+"""The commands that change or show what is stored. Models can be imported only once Django is set up."""
+
+import os
+import sys
+from argparse import Namespace
+from datetime import UTC, datetime
+from functools import partial
+
+from django.core.management import execute_from_command_line
+
+from capacity.errors import FieldError
+from capacity.sources.source import Dumps, Kubeconfig, pinned, read_cluster
+from capacity.times import iso, parse_past_time
+from capacity.wording.headlines import pending_headline
+from capacity.wording.units import counted
+from dashboard.cli import printable
+from dashboard.cli.database import database
+from dashboard.cli.sources import source_in
+from dashboard.startup import set_up_django
+
+
+def snapshot(arguments: Namespace) -> None:
+    source, at, now = source_in(arguments), None, datetime.now(UTC)
+    if arguments.at is not None:
+        at = parse_past_time("--at", arguments.at, now)
+        if not isinstance(source, Dumps):
+            raise FieldError("--at", "only a dump can be dated; give --from too")
+    with database():
+        from dashboard.history.clusters import real_cluster
+        from dashboard.history.moments import Moment
+        from dashboard.history.snapshots import take_snapshot
+        from dashboard.jobs.kinds import look_after
+
+        cluster = real_cluster(arguments.cluster)
+        look_after(cluster)
+        taken = take_snapshot(cluster, partial(read_cluster, source or cluster.watched or Kubeconfig()), at)
+        moment = Moment(cluster, taken)
+        size = f"{counted(moment.totals.nodes, 'node')}, {counted(moment.totals.pods, 'pod')}"
+        print(f"Stored {cluster} at {iso(taken.taken_at)}: {size}. {pending_headline(moment.totals)}")
+        for warning in moment.warnings:
+            print(f"warning: {printable(warning.message)}", file=sys.stderr)
+
+
+def add_cluster(arguments: Namespace) -> None:
+    source = pinned(source_in(arguments) or Kubeconfig())
+    with database():
+        from dashboard.history.clusters import set_source
+        from dashboard.jobs.kinds import watch
+
+        watch(set_source(arguments.name, source))
+        print(f"Watching {arguments.name}: {source}. `headroom serve` or a worker takes its snapshots.")
+
+
+def list_clusters(arguments: Namespace) -> None:
+    with database():
+        from dashboard.history.models import Cluster
+
+        for cluster in Cluster.objects.select_related("latest").order_by("name"):
+            taken = iso(cluster.latest.taken_at.replace(microsecond=0)) if cluster.latest else "no snapshot"
+            state = f"failing: {cluster.error}" if cluster.error else "stale" if cluster.stale else "ok"
+            print("\t".join(map(printable, (cluster.name, str(cluster.watched or "dumps only"), taken, state))))
+
+
+def remove_cluster(arguments: Namespace) -> None:
+    with database():
+        from dashboard.history.clusters import remove
+
+        remove(arguments.name)
+        print(f"Removed {arguments.name} and its history.")
+
+
+def create_token(arguments: Namespace) -> None:
+    with database():
+        from dashboard.access import logins
+
+        print(logins.create_token(arguments.user))
+
+
+def manage(words: list[str]) -> None:
+    if words[:1] == ["runserver"] and all(word.isdigit() or word.startswith("--no") for word in words[1:]):
+        os.environ["HEADROOM_SERVING_ON"] = "127.0.0.1"  # Django's own default.
+    if words[:1] in (["createsuperuser"], ["changepassword"], ["runserver"], ["shell"], ["dumpdata"], ["loaddata"]):
+        with database():
+            pass
+    set_up_django()
+    execute_from_command_line(["headroom manage", *words])

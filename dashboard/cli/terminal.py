@@ -1,0 +1,146 @@
+"""Reports and answers for a person at a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from capacity.analysis.namespaces import NamespaceRow
+from capacity.analysis.report import PendingRow, Report
+from capacity.placement.reasons import Reason
+from capacity.resources import Resources
+from capacity.resources.names import CPU, MEMORY, to_number
+from capacity.whatif.answer import Answer
+from capacity.wording import units
+from capacity.wording.headlines import gpu_headline, pending_headline
+from capacity.wording.reasons import funnel_line
+from capacity.wording.verdicts import urgency
+from dashboard.cli import printable
+
+ROWS_SHOWN = 20
+PIPED_WIDTH = 160
+
+
+class _Screen:
+    """All text goes through `Text`, so that nothing from a cluster is read as markup."""
+
+    def __init__(self) -> None:
+        self._console = Console(highlight=False)
+        if not self._console.is_terminal:
+            self._console.width = PIPED_WIDTH
+
+    def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
+        if indent and self._console.is_terminal:
+            self._console.print(Padding.indent(Text(printable(text), style), indent))
+        else:
+            self._console.print(Text(" " * indent + printable(text), style), soft_wrap=True)
+
+    def table(self, title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """A heading that ends in > is of a column of numbers."""
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for heading in headings:
+            table.add_column(heading.rstrip(">"), justify="right" if heading.endswith(">") else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(units.number(c) if isinstance(c, int) else str(c))) for c in row))
+        if table.row_count:
+            self.line()
+            self.line(title, "bold")
+            self._console.print(table)
+
+    def rest(self, total: int, shown: int, section: str) -> None:
+        if total > shown:
+            self.line(f"… and {total - shown:,} more; see them all with --section {section}", "dim")
+
+
+def print_report(report: Report, section: str | None = None) -> None:
+    screen, totals, most = _Screen(), report.totals, None if section else ROWS_SHOWN
+    screen.line(f"{report.cluster}: {units.counted(totals.nodes, 'node')}, {units.counted(totals.pods, 'pod')}", "bold")
+    screen.line(f"{gpu_headline(report.gpus, totals)} {pending_headline(totals)}")
+    for warning in report.warnings:
+        screen.line(f"Warning: {warning.message}", "yellow")
+    if section is None:
+        maps = (totals.allocatable, totals.requested, totals.free, totals.pending)
+        names = [name for name in units.other_resources(totals.allocatable) if totals.allocatable[name]]
+        rows = ([units.resource_name(name), *(_figure(each, name) for each in maps)] for name in names)
+        screen.table("Resources", ("", "Allocatable>", "Requested>", "Free>", "Pending>"), rows)
+    if section in (None, "gpus"):
+        fields = ("capacity", "requested", "free", "largest", "stranded", "unavailable", "unhealthy", "pending")
+        rows = ([units.gpu_name(row, report.gpus), *(getattr(row, name) for name in fields)] for row in report.gpus)
+        screen.table("GPUs", ("Model", *(f"{name.title()}>" for name in fields)), rows)
+    if section in (None, "namespaces"):
+        busiest = sorted(report.namespaces, key=lambda row: -row.requested.amount(CPU))[:most]
+        headings = ("Name", "Pods>", "CPU>", "CPU left>", "Memory>", "Memory left>", "GPUs held (can still get)")
+        screen.table("Namespaces", headings, map(_namespace, busiest))
+        screen.rest(len(report.namespaces), len(busiest), "namespaces")
+    if section == "nodes":
+        rows = (
+            [n.name, n.state, n.pods, _figure(n.free, CPU), _figure(n.free, MEMORY),
+             ", ".join(f"{gpus.free} of {gpus.capacity} {units.gpu_name(gpus)}" for gpus in n.gpus)]
+            for n in report.nodes
+        )  # fmt: skip
+        screen.table("Nodes", ("Name", "State", "Pods>", "Free CPU>", "Free memory>", "Free GPUs"), rows)
+    if section in (None, "pending") and report.pending:
+        _print_pending(screen, report.pending, most)
+
+
+def _figure(resources: Resources | None, name: str) -> str:
+    return "unknown" if resources is None else units.figure(name, to_number(name, resources.amount(name)))
+
+
+def _namespace(row: NamespaceRow) -> list[object]:
+    cells: list[object] = [row.name, row.pods]
+    for name in (CPU, MEMORY):
+        by_quota = " (quota)" if row.limited_by and row.limited_by.get(name) == "quota" else ""
+        cells += [_figure(row.requested, name), _figure(row.headroom, name) + by_quota]
+    held = (
+        f"{gpus.requested:,} {units.gpu_name(gpus, row.gpus)} ({'unknown' if gpus.obtainable is None else gpus.obtainable})"
+        for gpus in row.gpus
+        if gpus.requested
+    )
+    return [*cells, ", ".join(held)]
+
+
+def _print_pending(screen: _Screen, pods: Sequence[PendingRow], most: int | None) -> None:
+    groups = defaultdict(list)
+    for pod in sorted(pods, key=lambda pod: urgency(pod.verdict, flagged=pod.flagged)):
+        groups[pod.group].append(pod)
+    shown = list(groups.values())[:most]
+    screen.line()
+    screen.line("Pending pods", "bold")
+    for pod, *others in shown:
+        alike = f" and {len(others):,} more of {pod.workload}" if others else ""
+        screen.line(f"{pod.verdict:<12}{pod.namespace}/{pod.name}{alike}", "red" if pod.flagged else "")
+        details = [pod.summary, _funnel(pod.reasons), f"Fix: {pod.fix.text}" if pod.fix else ""]
+        details.append(f"Scheduler: {pod.scheduler_message}" if pod.scheduler_message else "")
+        for name in ("fits_now", "fits_by_preemption", "fits_when_empty"):
+            if isinstance(nodes := getattr(pod, name), list):
+                details.append(f"{name}: {', '.join(nodes) or 'none'}")
+        for detail in filter(None, details):
+            screen.line(detail, indent=12)
+    screen.rest(len(pods), sum(map(len, shown)), "pending")
+
+
+def _funnel(reasons: Sequence[Reason]) -> str:
+    return funnel_line(reasons) if reasons and reasons[0].remaining else ""
+
+
+def print_answer(answer: Answer) -> None:
+    screen = _Screen()
+    screen.line(answer.summary, "bold green" if answer.fits else "bold red")
+    if answer.replicas:
+        filled = [f"{name} from the {layer}" for name, layer in answer.requests_from.items() if layer != "query"]
+        screen.line(f"Each replica: {units.requests(answer.requests)}" + (f" ({', '.join(filled)})" if filled else ""))
+    for text in filter(
+        None, [_funnel(answer.reasons), *(f"- {reason.text}" for reason in answer.reasons), *answer.notes]
+    ):
+        screen.line(text)
+    if answer.fix:
+        screen.line(f"Fix: {answer.fix.text}", "bold")
+    screen.table("Placement", ("Node", "Replicas>"), ((each.node, each.replicas) for each in answer.placements))
+    for title, moves in (("Displaced pods", answer.displaced), ("Pending pods that would start", answer.unblocked)):
+        screen.table(title, ("Pod", "To"), ((f"{m.namespace}/{m.name}", m.node or "nowhere") for m in moves))
+    screen.table("In the way of a drain", ("Pod",), ((blocker.text,) for blocker in answer.blockers))

@@ -1,0 +1,1 @@
+"""Taking snapshots, storing them, and reading them back."""

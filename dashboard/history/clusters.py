@@ -1,0 +1,42 @@
+"""Adding and removing the clusters that headroom knows."""
+
+import re
+
+from django.db import transaction
+
+from capacity.errors import FieldError, choices, quoted
+from capacity.serial import to_plain
+from capacity.sources.source import Demo, Source
+from dashboard.history.models import Cluster
+
+DEMO_NAME = "demo"
+
+
+def check_name(name: str) -> None:
+    if name == DEMO_NAME:
+        raise FieldError("cluster", f"the name {DEMO_NAME!r} is kept for the demo, which never mixes with real data")
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
+        raise FieldError("cluster", f"{quoted(name)} is not a name of up to 63 letters, digits, dots, - and _")
+
+
+def real_cluster(name: str) -> Cluster:
+    """Found or created."""
+    check_name(name)
+    return Cluster.objects.get_or_create(name=name)[0]
+
+
+def set_source(name: str, source: Source) -> Cluster:
+    if isinstance(source, Demo):
+        cluster = Cluster.objects.get_or_create(name=DEMO_NAME, demo=True)[0]
+    else:
+        cluster = real_cluster(name)
+    cluster.source = to_plain(source)
+    cluster.save(update_fields=["source"])
+    return cluster
+
+
+@transaction.atomic
+def remove(name: str) -> None:
+    if not Cluster.objects.filter(name=name).delete()[0]:
+        known = Cluster.objects.values_list("name", flat=True)
+        raise FieldError("cluster", f"none is named {quoted(name)}; {choices(name, known)}")

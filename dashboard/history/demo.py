@@ -1,0 +1,37 @@
+"""The demo's past, made by the same code that stores real snapshots."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db import transaction
+from django.utils import timezone
+
+from capacity.sources.source import Demo, read_cluster
+from dashboard.history.clusters import DEMO_NAME, set_source
+from dashboard.history.models import Cluster
+from dashboard.history.snapshots import take_snapshot
+
+# How far back, and how many hours between snapshots: coarse enough for the first start to take seconds.
+_DENSITY = ((timedelta(days=30), 8), (timedelta(days=7), 3), (timedelta(days=1), 1))
+
+
+def ensure_demo(progress: Callable[[Sequence[datetime]], Iterable[datetime]] = iter) -> Cluster:
+    """Create the demo, or fill in the time since it last ran."""
+    now = timezone.now().replace(microsecond=0)
+    cluster = Cluster.objects.filter(demo=True).first() or set_source(DEMO_NAME, Demo(epoch=now))
+    assert cluster.watched
+    read = partial(read_cluster, cluster.watched)
+    missing = [time for time in _past(now) if cluster.latest is None or time > cluster.latest.taken_at]
+    with transaction.atomic():
+        for time in progress(missing):
+            take_snapshot(cluster, read, time)
+    return cluster
+
+
+def _past(now: datetime) -> list[datetime]:
+    hour, times = now.replace(minute=0, second=0), {now}
+    for back, step in _DENSITY:
+        hours = (hour - timedelta(hours=ago) for ago in range(back // timedelta(hours=1) + step))
+        times.update(time for time in hours if time.hour % step == 0)
+    return sorted(times)

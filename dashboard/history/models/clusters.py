@@ -1,0 +1,71 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from capacity.serial import from_plain
+from capacity.sources.source import Source
+
+
+class ClusterQuerySet(models.QuerySet["Cluster"]):
+    def in_use(self) -> "ClusterQuerySet":
+        """Real clusters that are watched or have data, rather than only a failed attempt."""
+        return self.filter(demo=False).exclude(source__isnull=True, latest__isnull=True)
+
+
+class Cluster(models.Model):
+    name = models.CharField(max_length=63, unique=True)
+    source = models.JSONField(null=True)  # Null for one that only gets dumps. Never holds credentials.
+    demo = models.BooleanField(default=False)
+    latest = models.ForeignKey("Snapshot", models.SET_NULL, null=True, related_name="+")  # The last good one.
+    error = models.TextField(default="")  # Of the last attempt, if it failed.
+
+    objects = ClusterQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def watched(self) -> Source | None:
+        source: Source | None = from_plain(self.source, Source | None)  # type: ignore[arg-type]
+        return source
+
+    @property
+    def patience(self) -> timedelta:
+        """How long a snapshot may go without a successor before data counts as missing."""
+        patience: timedelta = 2 * settings.INTERVAL + timedelta(seconds=30)
+        return patience + timedelta(seconds=2 * self.latest.seconds if self.latest else 0)
+
+    @property
+    def stale(self) -> bool:
+        return bool(self.error) or self.latest is None or timezone.now() - self.latest.taken_at > self.patience
+
+
+class Snapshot(models.Model):
+    """One attempt, good or failed."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="snapshots", db_index=False)
+    taken_at = models.DateTimeField()
+    ok = models.BooleanField()
+    error = models.TextField(default="")
+    seconds = models.FloatField(default=0)
+    totals = models.JSONField(null=True)
+    notices = models.JSONField(default=list)
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "taken_at"])]
+
+    def __str__(self) -> str:
+        return f"{self.cluster} at {self.taken_at}"
+
+
+class Blob(models.Model):
+    """The latest snapshot's whole Cluster, for the what-if. Deleting it loses nothing but that."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
+    taken_at = models.DateTimeField()
+    data = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.cluster} at {self.taken_at}"

@@ -1,0 +1,139 @@
+"""Rows are stored as versions, so that storage grows with change and not with size times time."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from django.db import models
+
+from capacity.analysis.analyse import Analysis
+from capacity.analysis.pods import pod_rows
+from capacity.wording.verdicts import urgency
+from dashboard.history.models.clusters import Cluster
+
+# In place of null, so that "valid at" is one range condition on an index.
+FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
+
+
+class Version(models.Model):
+    """A row as it stood from the snapshot at `since` until just before the one at `until`.
+
+    `data` is the whole row. A subclass's own columns repeat parts of it, for filtering.
+    """
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    key = models.TextField()
+    digest = models.CharField(max_length=24)
+    since = models.DateTimeField()
+    until = models.DateTimeField(default=FOREVER)
+    data = models.JSONField()
+
+    objects: ClassVar[models.Manager[Any]] = models.Manager()
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint(fields=["cluster", "until", "key"], name="one_%(class)s_at_a_time")]
+
+    def __str__(self) -> str:
+        return self.key
+
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        """Each row of this table, with its key."""
+        raise NotImplementedError
+
+    @staticmethod
+    def columns_of(data: dict[str, Any]) -> dict[str, object]:
+        return {}
+
+
+def _first_model(data: dict[str, Any]) -> str:
+    return str(data["gpus"][0]["model"]) if data["gpus"] else ""
+
+
+class GpuVersion(Version):
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return ((row.key, row) for row in analysis.gpus)
+
+
+class NamespaceVersion(Version):
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return ((row.name, row) for row in analysis.namespaces)
+
+
+class NodeVersion(Version):
+    pool = models.TextField()
+    state = models.TextField()
+    model = models.TextField()
+    free_gpus = models.BigIntegerField()  # Of the kind that has the most free.
+    unhealthy = models.BooleanField()
+
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return ((row.name, row) for row in analysis.nodes)
+
+    @staticmethod
+    def columns_of(data: dict[str, Any]) -> dict[str, object]:
+        free = max((gpus["free"] for gpus in data["gpus"]), default=0)
+        unhealthy = any(gpus["unhealthy"] for gpus in data["gpus"])
+        names = {"pool": data["pool"] or "", "state": data["state"], "model": _first_model(data)}
+        return names | {"free_gpus": free, "unhealthy": unhealthy}
+
+
+class PodVersion(Version):
+    namespace = models.TextField()
+    node = models.TextField()
+    workload = models.TextField()
+    model = models.TextField()
+    gpus = models.BigIntegerField()  # Of that model.
+
+    class Meta(Version.Meta):
+        indexes = [
+            models.Index(fields=["cluster", "node", "until"]),
+            models.Index(fields=["cluster", "namespace", "until"]),
+        ]
+
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return ((f"{row.namespace}/{row.name}", row) for row in pod_rows(analysis.cluster, analysis.holdings))
+
+    @staticmethod
+    def columns_of(data: dict[str, Any]) -> dict[str, object]:
+        names = {name: data[name] or "" for name in ("namespace", "node", "workload")}
+        return names | {"model": _first_model(data), "gpus": data["gpus"][0]["count"] if data["gpus"] else 0}
+
+
+class PendingVersion(Version):
+    namespace = models.TextField()
+    workload = models.TextField()
+    group = models.CharField(max_length=24)
+    verdict = models.TextField()
+    flagged = models.BooleanField()
+    urgency = models.SmallIntegerField()
+
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return ((f"{row.namespace}/{row.name}", row) for row in analysis.docket.pods)
+
+    @staticmethod
+    def columns_of(data: dict[str, Any]) -> dict[str, object]:
+        same = {name: data[name] for name in ("namespace", "group", "verdict", "flagged")}
+        return same | {"workload": data["workload"] or "", "urgency": urgency(data["verdict"], flagged=data["flagged"])}
+
+
+class JudgementVersion(Version):
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return analysis.docket.judgements.items()
+
+
+VERSIONED: tuple[type[Version], ...] = (
+    GpuVersion,
+    NamespaceVersion,
+    NodeVersion,
+    PodVersion,
+    PendingVersion,
+    JudgementVersion,
+)

@@ -1,0 +1,32 @@
+"""Writing points."""
+
+from datetime import datetime
+
+from capacity.analysis.analyse import Analysis
+from capacity.analysis.series import CLUSTER, Subject, measure
+from dashboard.history.models import Cluster, Point, Series
+from dashboard.history.versions import BATCH, storable
+
+
+def record(cluster: Cluster, analysis: Analysis) -> None:
+    known = {series.subject: series for series in cluster.series.all()}
+    now = {Subject(*subject): values for subject, values in storable(list(measure(analysis)))}
+    new = [Series(cluster=cluster, **subject._asdict()) for subject in now if subject not in known]
+    changed = []
+    for series in (*known.values(), *Series.objects.bulk_create(new, BATCH)):
+        if (values := now.get(series.subject, {})) != series.latest or series.subject == CLUSTER:
+            series.latest = values
+            changed.append(series)
+    Series.objects.bulk_create(changed, BATCH, update_conflicts=True, unique_fields=["id"], update_fields=["latest"])
+    _save([Point(series=series, time=analysis.cluster.taken_at, values=series.latest) for series in changed])
+
+
+def record_gap(cluster: Cluster, time: datetime) -> None:
+    _save([Point(series=cluster.series.get_or_create(**CLUSTER._asdict())[0], time=time)])
+
+
+def _save(points: list[Point]) -> None:
+    """A dump that is mended and loaded again for the same time fills the gap that it left."""
+    Point.objects.bulk_create(
+        points, BATCH, update_conflicts=True, unique_fields=["series", "time"], update_fields=["values"]
+    )

@@ -1,0 +1,97 @@
+"""Taking a snapshot. It is stored whole or not at all, and a failure is a recorded gap, never a zero."""
+
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from capacity.analysis.analyse import Analysis, analyse
+from capacity.cluster.packing import pack
+from capacity.cluster.snapshot import Cluster as ClusterState
+from capacity.errors import InputError
+from capacity.garbage import paused_gc
+from capacity.times import iso
+from dashboard.history import ledger, series
+from dashboard.history.models import VERSIONED, Blob, Cluster, Snapshot
+from dashboard.history.versions import Difference, storable
+
+
+class OvertakenError(InputError):
+    """A snapshot that is at least as new is stored already."""
+
+
+def take_snapshot(cluster: Cluster, read: Callable[[datetime], ClusterState], at: datetime | None = None) -> Snapshot:
+    """Read, analyse and store. An error is recorded as a failed attempt, and then raised."""
+    started, taken_at = time.monotonic(), at or timezone.now()
+    _latest_before(cluster, taken_at)
+    try:
+        with paused_gc():
+            return store(cluster, analyse(read(taken_at)), started)
+    except OvertakenError:
+        raise
+    except Exception as error:
+        # Other exceptions' texts may quote anything, so they go to the log and not to the pages.
+        message = (
+            str(error) if isinstance(error, InputError) else f"internal error ({type(error).__name__}); see the log"
+        )
+        _record_failure(cluster, taken_at, message, time.monotonic() - started)
+        raise
+
+
+def store(cluster: Cluster, analysis: Analysis, started: float) -> Snapshot:
+    taken_at, blob = analysis.cluster.taken_at, pack(analysis.cluster)
+    while True:
+        previous = _latest_before(cluster, taken_at)
+        differences = [Difference(model, cluster, analysis) for model in VERSIONED]
+        with transaction.atomic():
+            # The differences were worked out with no lock held, and are right only if nothing was stored meanwhile.
+            locked = Cluster.objects.select_for_update().get(pk=cluster.pk)
+            if locked.latest_id != cluster.latest_id:
+                continue
+            for difference in differences:
+                difference.save()
+            if previous and not locked.error:
+                _account_for_time_since(previous, cluster, taken_at)
+            series.record(cluster, analysis)
+            Blob(cluster=cluster, taken_at=taken_at, data=blob).save()
+            cluster.error = ""
+            cluster.latest = Snapshot.objects.create(
+                cluster=cluster,
+                taken_at=taken_at,
+                ok=True,
+                seconds=time.monotonic() - started,
+                totals=storable(analysis.totals),
+                notices=storable(analysis.notices),
+            )
+            cluster.save(update_fields=["latest", "error"])
+            return cluster.latest
+
+
+def _latest_before(cluster: Cluster, taken_at: datetime) -> Snapshot | None:
+    cluster.refresh_from_db()
+    if cluster.latest and cluster.latest.taken_at >= taken_at:
+        latest = iso(cluster.latest.taken_at)
+        raise OvertakenError(
+            f"{cluster} has a snapshot at {latest}, so not at {iso(taken_at)}; load dumps oldest first"
+        )
+    return cluster.latest
+
+
+def _account_for_time_since(previous: Snapshot, cluster: Cluster, now: datetime) -> None:
+    """Dumps come whenever people send them, but a watched cluster that went unseen for long has a gap."""
+    if cluster.source and not cluster.demo and now - previous.taken_at > cluster.patience:
+        series.record_gap(cluster, previous.taken_at + cluster.patience / 2)
+    else:
+        ledger.accrue(cluster, previous.taken_at, now)
+
+
+@transaction.atomic
+def _record_failure(cluster: Cluster, taken_at: datetime, message: str, seconds: float) -> None:
+    message = storable(message)
+    locked = Cluster.objects.select_for_update().get(pk=cluster.pk)
+    Snapshot.objects.create(cluster=cluster, taken_at=taken_at, ok=False, error=message, seconds=seconds)
+    if locked.latest is None or locked.latest.taken_at < taken_at:
+        Cluster.objects.filter(pk=cluster.pk).update(error=message)
+        series.record_gap(cluster, taken_at)

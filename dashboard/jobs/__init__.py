@@ -1,0 +1,1 @@
+"""Scheduled work: one job, and two runners for it."""

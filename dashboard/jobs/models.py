@@ -1,0 +1,20 @@
+from django.db import models
+
+from dashboard.history.models import Cluster
+
+
+class Job(models.Model):
+    """Recurring work. Whoever holds the lease runs it; when a lease runs out, the job is due again."""
+
+    kind = models.CharField(max_length=30)
+    cluster = models.ForeignKey(Cluster, models.CASCADE, null=True, related_name="jobs")
+    due_at = models.DateTimeField()
+    offered_at = models.DateTimeField(null=True)  # When it was last put on the queue.
+    lease = models.UUIDField(null=True)
+    leased_until = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["kind", "cluster"], name="one_job_of_a_kind")]
+
+    def __str__(self) -> str:
+        return f"{self.kind} of {self.cluster}"

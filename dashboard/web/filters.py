@@ -1,0 +1,158 @@
+"""Tags and filters for every template. They only format: each figure comes from `capacity`."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from django import template
+from django.http import QueryDict
+from django.urls import NoReverseMatch, reverse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from capacity.accelerators.offers import GpuKind
+from capacity.analysis.nodes import GpuCounts
+from capacity.placement.verdicts import Verdict
+from capacity.resources import Resources
+from capacity.resources.names import Number, to_number
+from capacity.times import iso
+from capacity.wording import reasons, units
+from capacity.wording.verdicts import VERDICTS
+from dashboard.web.glossary import TERMS
+
+register = template.Library()
+
+register.filter("number", units.number)
+register.filter("counted", units.counted)
+register.filter("requests", units.requests)
+register.filter("resource_name", units.resource_name)
+register.filter("funnel", reasons.funnel)
+
+
+@register.filter
+def gpu_name(kind: GpuKind, among: Iterable[GpuKind] = ()) -> str:
+    return units.gpu_name(kind, among)
+
+
+@register.filter
+def of(resources: Resources | None, name: str) -> str:
+    return "unknown" if resources is None else units.figure(name, to_number(name, resources.amount(name)))
+
+
+@register.filter
+def as_figure(value: Number, resource: str) -> str:
+    return units.figure(resource, value)
+
+
+@register.filter
+def lookup(mapping: Any, key: str) -> Any:
+    return mapping.get(key) if mapping else None
+
+
+@register.filter
+def count_or_dash(count: int | None) -> str:
+    """Zeros would drown the few figures that matter in a table."""
+    return "unknown" if count is None else units.number(count) if count else "–"
+
+
+@register.filter
+def verdict_name(verdict: Verdict) -> str:
+    return VERDICTS[verdict][0]
+
+
+@register.filter
+def verdict_meaning(verdict: Verdict) -> str:
+    return VERDICTS[verdict][1]
+
+
+@register.simple_tag(takes_context=True)
+def age(context: Any, time: datetime | None, suffix: str = "") -> SafeString | str:
+    """Counted up to now, or to the moment that the page looks back on."""
+    if time is None:
+        return "unknown"
+    moment = context.get("moment")
+    until = moment.snapshot.taken_at if moment and not moment.is_latest else timezone.now()
+    return format_html(
+        '<time datetime="{0}" title="{0}">{1}{2}</time>', iso(time), units.duration(until - time), suffix
+    )
+
+
+@register.simple_tag(takes_context=True)
+def link(context: Any, route: str, *names: str, **parameters: object) -> str:
+    """A page or an API route of the cluster on show, at the same moment."""
+    given = {"at": context["request"].GET.get("at")} | parameters
+    query = urlencode({name: value for name, value in given.items() if value not in (None, "")})
+    try:
+        path = reverse(route, args=[context["cluster"].name, *names])
+    except NoReverseMatch:  # A dump may hold a name that Kubernetes itself would refuse.
+        return "#"
+    return f"{path}?{query}" if query else path
+
+
+@register.simple_tag
+def term(key: str, label: str = "") -> SafeString:
+    html = '<button type="button" class="term" popovertarget="term-{}" title="{}">{}</button>'
+    return format_html(html, key, TERMS[key], label or key.capitalize())
+
+
+@register.inclusion_tag("parts/heading.html", takes_context=True)
+def heading(context: Any, label: str, key: str, numeric: bool = False, about: str = "") -> dict[str, Any]:
+    """A column that sorts. Numbers go largest first."""
+    request, current = context["request"], context["table"].ordering
+    first = f"-{key}" if numeric else key
+    flipped = key if numeric else f"-{key}"
+    return {
+        "request": request,
+        "label": label,
+        "numeric": numeric,
+        "about": TERMS.get(about),
+        "direction": {key: "ascending", f"-{key}": "descending"}.get(current),
+        "ordering": flipped if current == first else first,
+    }
+
+
+def _segments(whole: Number, parts: dict[str, Number]) -> dict[str, Any]:
+    segments, start = [], 0.0
+    for name, value in parts.items():
+        if whole and (width := min(100 * value / whole, 100 - start)) > 0:
+            segments.append({"name": name, "x": f"{start:.2f}", "width": f"{width:.2f}"})
+            start += width
+    return {"segments": segments}
+
+
+@register.inclusion_tag("parts/bar.html")
+def gpu_bar(gpus: GpuCounts) -> dict[str, Any]:
+    parts: dict[str, Number] = {name: getattr(gpus, name) for name in ("requested", "free", "unavailable", "unhealthy")}
+    return _segments(gpus.capacity + gpus.overcommitted, parts)
+
+
+@register.inclusion_tag("parts/bar.html")
+def resource_bar(row: Any, name: str) -> dict[str, Any]:
+    """For anything with the maps allocatable, requested and free."""
+    return _segments(
+        row.allocatable.amount(name), {"requested": row.requested.amount(name), "free": row.free.amount(name)}
+    )
+
+
+@register.inclusion_tag("parts/bar.html")
+def share_bar(part: Number, whole: Number) -> dict[str, Any]:
+    return _segments(whole, {"requested": part})
+
+
+@register.filter
+def model_names(kinds: list[GpuKind]) -> list[tuple[str, str]]:
+    return list({kind.model: units.gpu_name(GpuKind(kind.resource, kind.model), kinds) for kind in kinds}.items())
+
+
+@register.filter
+def kept_filters(parameters: QueryDict) -> list[tuple[str, object]]:
+    """Those that a link set and that the filter form has no control for."""
+    controls = ("search", "model", "pool", "state", "page")
+    return [(name, value) for name, value in parameters.items() if value and name not in controls]
+
+
+@register.simple_tag(takes_context=True)
+def without(context: Any, dropped: str) -> str:
+    return "?" + urlencode({name: v for name, v in context["request"].GET.items() if name not in (dropped, "page")})

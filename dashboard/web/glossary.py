@@ -1,0 +1,18 @@
+"""What each figure means, as the pages explain it."""
+
+TERMS = {
+    "allocatable": "What nodes offer to pods, after the system's own share and without unhealthy devices.",
+    "requested": "Reserved by pods that have a node, whether or not they use it.",
+    "free": "Not requested, on nodes that are open: ready, uncordoned and meant for workloads.",
+    "largest": "The most free GPUs on one open node, and so the largest pod that could start.",
+    "slots": "How many pods of 1, 2, 4 or 8 GPUs the free ones could hold.",
+    "stranded": "Free, but on a node with too little CPU or memory left for a typical pod, or with no pod slot.",
+    "unavailable": "Not requested, but on a node that is cordoned, not ready or otherwise closed.",
+    "unhealthy": "Installed, but withdrawn by the device plugin.",
+    "overcommitted": "Held by pods beyond what their node now offers, as when a card fails under a running pod.",
+    "pending": "Asked for by pods that wait for a node and could use only this kind. Never-fit pods are left out.",
+    "flexible": "Asked for by pending pods that could use any of several kinds. It is shown under each of them.",
+    "headroom": "What the namespace can still get: the lesser of its quota's remainder and what is free.",
+    "reserved": "Free, but behind a taint that none of this namespace's pods tolerates.",
+    "hours": "Requested GPUs times hours, over the last 30 days. Time without snapshots is not counted.",
+}

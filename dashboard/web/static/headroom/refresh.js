@@ -1,0 +1,23 @@
+// Reloads the page's content every [data-refresh] seconds, unless somebody is in the middle of using it.
+
+const inUse = () =>
+  document.hidden ||
+  !getSelection().isCollapsed ||
+  document.querySelector("#page :is(:focus-visible, details[open], .u-over:hover)");
+
+function schedule() {
+  const seconds = document.querySelector("#page").dataset.refresh;
+  if (seconds) setTimeout(refresh, seconds * 1000);
+}
+
+async function refresh() {
+  try {
+    if (!inUse()) await htmx.ajax("GET", location.href, { target: "#page", select: "#page", swap: "outerHTML" });
+  } catch {
+    document.querySelector(".freshness")?.classList.add("is-stale");
+    document.querySelector(".freshness")?.replaceChildren("The server does not answer");
+  }
+  schedule();
+}
+
+schedule();

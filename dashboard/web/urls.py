@@ -1,0 +1,22 @@
+from django.urls import include, path
+
+from dashboard.web.views import entry, gpus, namespaces, nodes, overview, pending, pods, snapshots, whatif
+
+of_a_cluster = [
+    path("", overview.overview, name="overview"),
+    path("gpus/", gpus.gpus, name="gpus"),
+    path("namespaces/", namespaces.namespaces, name="namespaces"),
+    path("namespaces/<name>/", namespaces.namespace, name="namespace"),
+    path("nodes/", nodes.nodes, name="nodes"),
+    path("nodes/<name>/", nodes.node, name="node"),
+    path("pending/", pending.pending, name="pending"),
+    path("pending/<namespace>/<name>/", pending.pending_pod, name="pending-pod"),
+    path("pods/", pods.pods, name="pods"),
+    path("what-if/", whatif.what_if, name="what-if"),
+    path("snapshots/", snapshots.snapshots, name="snapshots"),
+]
+
+urlpatterns = [
+    path("", entry.home, name="home"),
+    path("clusters/<cluster>/", include(of_a_cluster)),
+]

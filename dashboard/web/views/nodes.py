@@ -1,0 +1,41 @@
+from contextlib import suppress
+from typing import get_args
+
+from django.http import Http404, HttpRequest
+
+from capacity.cluster.nodes import NodeState
+from capacity.errors import InputError
+from capacity.wording.headlines import node_headline
+from capacity.wording.units import other_resources
+from dashboard.history.listings import NODES, PODS
+from dashboard.history.models import NodeVersion
+from dashboard.history.moments import Moment
+from dashboard.web.views.base import Context, cluster_page, parameters_of, table_of
+from dashboard.whatif.asking import answer_for
+
+
+@cluster_page("nodes", "nodes")
+def nodes(request: HttpRequest, moment: Moment) -> Context:
+    pools = moment.versions(NodeVersion).exclude(pool="").order_by("pool").values_list("pool", flat=True).distinct()
+    return {
+        "table": table_of(NODES, "nodes", moment, parameters_of(request, "-free_gpus")),
+        "pools": list(pools),
+        "states": get_args(NodeState),
+    }
+
+
+@cluster_page("node", "nodes")
+def node(request: HttpRequest, moment: Moment, name: str) -> Context:
+    if (row := NODES.find(moment, name)) is None:
+        raise Http404(f"{moment.cluster} has no node named {name!r}")
+    answer = None
+    if moment.is_latest:
+        with suppress(InputError):  # The page then says that there is no answer.
+            answer = answer_for(moment.cluster, {"drain": [name]})
+    return {
+        "row": row,
+        "headline": node_headline(row),
+        "resources": [each for each in other_resources(row.allocatable) if row.allocatable[each]],
+        "table": table_of(PODS, "pods", moment, parameters_of(request, "-gpus,-requests.cpu", node=name)),
+        "answer": answer,
+    }

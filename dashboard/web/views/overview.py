@@ -1,0 +1,29 @@
+from django.http import HttpRequest, QueryDict
+
+from capacity.resources.names import CPU, MEMORY
+from capacity.wording.headlines import gpu_headline, largest_job, pending_headline
+from dashboard.history.listings import NAMESPACES
+from dashboard.history.moments import Moment
+from dashboard.web.views.base import Charts, Context, cluster_page, table_of
+from dashboard.web.views.namespaces import busiest_first
+from dashboard.web.views.pending import grouped_table, verdict_counts
+
+FLAGGED_SHOWN, NAMESPACES_SHOWN, MODELS_CHARTED, MODELS_IN_TABLE = 5, 8, 2, 6
+
+
+@cluster_page("overview", "overview")
+def overview(request: HttpRequest, moment: Moment) -> Context:
+    charts, totals = Charts(request, moment), moment.totals
+    order = QueryDict(mutable=True)
+    order["ordering"] = busiest_first(moment)
+    return {
+        "headline": gpu_headline(moment.gpus, totals),
+        "lede": f"{largest_job(moment.gpus)} {pending_headline(totals)}",
+        "flagged": grouped_table(moment, QueryDict("flagged=true&ordering=-since"), FLAGGED_SHOWN),
+        "verdicts": verdict_counts(moment),
+        "table": table_of(NAMESPACES, "namespaces", moment, order, size=NAMESPACES_SHOWN),
+        "models": moment.gpus[:MODELS_IN_TABLE],
+        "resources": (CPU, MEMORY),
+        "charts": charts,
+        "shown": [*map(charts.of_gpus, moment.gpus[:MODELS_CHARTED]), *map(charts.of_resource, (CPU, MEMORY))],
+    }

@@ -1,0 +1,27 @@
+from contextlib import suppress
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from capacity.errors import InputError
+from capacity.wording.units import duration
+from dashboard.access.visibility import visible_cluster
+from dashboard.api.paging import page_of
+from dashboard.history.moments import Moment, NoSnapshotError
+from dashboard.web.views.base import PAGE_SIZE, Table, frame
+
+
+def snapshots(request: HttpRequest, cluster: str) -> HttpResponse:
+    """Unlike the other pages, it has something to show before the first good snapshot."""
+    stored = visible_cluster(cluster)
+    context = frame(stored, "snapshots")
+    with suppress(NoSnapshotError):
+        context["moment"] = Moment.of(stored)
+    try:
+        page = page_of(stored.snapshots.order_by("-taken_at", "-pk"), request.GET, PAGE_SIZE)
+    except InputError as error:
+        return render(request, "pages/problem.html", context | {"problem": error}, status=400)
+    table = Table(page, list(page), "", f"{reverse('api:snapshots', args=[cluster])}?format=csv", is_filtered=False)
+    return render(request, "pages/snapshots.html", context | {"table": table, "every": duration(settings.INTERVAL)})

@@ -1,0 +1,70 @@
+import re
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect
+from django.utils.http import urlencode
+
+from capacity.errors import FieldError, InputError
+from capacity.whatif.query import read_query_fields
+from dashboard.history.models import NamespaceVersion
+from dashboard.history.moments import Moment
+from dashboard.web.views.base import Context, cluster_page
+from dashboard.whatif.asking import answer_for
+from dashboard.whatif.models import Preset
+from dashboard.whatif.presets import PresetSerializer
+
+REQUESTS = ("gpu", "cpu", "memory")
+PLAIN_FIELDS = ("gpu_model", "replicas", "namespace", "preset")
+
+
+@cluster_page("what_if", "what-if")
+def what_if(request: HttpRequest, moment: Moment) -> Context | HttpResponse:
+    """The form is a GET, so that an answer has a link. Manifests are posted, as they may hold secrets."""
+    form = request.POST if request.method == "POST" else request.GET
+    context: Context = {"form": form, "presets": Preset.objects.all(), "moment": Moment.of(moment.cluster)}
+    context["saved_fields"] = (*REQUESTS, "gpu_model")
+    context["namespaces"] = moment.versions(NamespaceVersion).order_by("key").values_list("key", flat=True)
+    try:
+        if "save" in request.POST or "delete" in request.POST:
+            return redirect(f"{request.path}?{_change_presets(request.POST)}")
+        if form.keys() - {"at"}:
+            context["answer"] = answer_for(moment.cluster, _query_fields(form))
+    except InputError as error:
+        field = error.field.removeprefix("requests.") if isinstance(error, FieldError) else ""
+        context |= {"problem": error, "bad": re.split(r"[.\[]", field)[0], "status": 400}
+    return context
+
+
+def _filled(form: QueryDict, *names: str) -> dict[str, str]:
+    return {name: text for name in names if (text := str(form.get(name, "")).strip())}
+
+
+def _query_fields(form: QueryDict) -> dict[str, Any]:
+    try:
+        fields = read_query_fields(_filled(form, "more").get("more", "{}").encode())
+    except InputError as error:
+        raise FieldError("more", str(error)) from None
+    fields |= _filled(form, *PLAIN_FIELDS)
+    if "manifest" in form:
+        fields["manifest"] = form["manifest"]
+    if requests := _filled(form, *REQUESTS):
+        fields["requests"] = fields["requests"] | requests if isinstance(fields.get("requests"), dict) else requests
+    if names := _filled(form, "drain"):
+        fields["drain"] = re.findall(r"[^\s,;]+", names["drain"])
+    if "like" in (added := _filled(form, "like", "count")):
+        fields["add_nodes"] = [added]
+    return fields
+
+
+def _change_presets(form: QueryDict) -> str:
+    """Returns the query string of the page to show next."""
+    if "delete" in form:
+        Preset.objects.filter(name=str(form["delete"]).replace("\0", "")).delete()
+        return ""
+    given = {"name": form.get("name", ""), "requests": _filled(form, *REQUESTS)} | _filled(form, "gpu_model")
+    preset = PresetSerializer(data=given)
+    if not preset.is_valid():
+        name, problems = next(iter(preset.errors.items()))
+        raise FieldError(name, problems[0])
+    return urlencode({"preset": preset.save().name})

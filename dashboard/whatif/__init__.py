@@ -1,0 +1,1 @@
+"""The what-if on a stored cluster, and saved requests for it."""

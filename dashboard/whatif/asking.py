@@ -1,0 +1,48 @@
+import threading
+from datetime import datetime
+from typing import Any
+
+from capacity.cluster.packing import unpack
+from capacity.errors import InputError
+from capacity.placement.scene import Scene
+from capacity.whatif import candidate
+from capacity.whatif.answer import Answer
+from capacity.whatif.asking import ask
+from capacity.whatif.query import parse_query
+from capacity.wording.answers import worded_answer
+from dashboard.history.models import Blob, Cluster
+from dashboard.history.moments import Moment
+from dashboard.whatif.models import Preset
+
+LOADED_CLUSTERS = 4
+
+_scenes: dict[int, tuple[datetime, Scene]] = {}
+_loading = threading.Lock()
+
+
+class NotLoadedError(InputError):
+    """The latest snapshot's blob is gone, or was written by another version."""
+
+
+def answer_for(cluster: Cluster, fields: dict[str, Any]) -> Answer:
+    """Ask about a cluster's latest snapshot."""
+    query = parse_query(fields)
+    saved = Preset.objects.all() if query.preset else ()
+    presets = {each.name: candidate.Preset(each.requests, each.gpu_model or None) for each in saved}
+    return worded_answer(ask(_scene_of(cluster), query, presets), query)
+
+
+def _scene_of(cluster: Cluster) -> Scene:
+    """Each process unpacks a snapshot once."""
+    taken_at = Moment.of(cluster).snapshot.taken_at
+    with _loading:
+        loaded = _scenes.pop(cluster.pk, None)
+        if loaded is None or loaded[0] < taken_at:
+            blob = Blob.objects.filter(cluster=cluster).first()
+            if blob is None or (state := unpack(bytes(blob.data))) is None:
+                raise NotLoadedError(f"the what-if on {cluster} will work again after its next snapshot")
+            loaded = blob.taken_at, Scene.of(state)
+        _scenes[cluster.pk] = loaded
+        if len(_scenes) > LOADED_CLUSTERS:
+            del _scenes[next(iter(_scenes))]
+        return loaded[1]
