@@ -84,7 +84,8 @@ def namespace_uses(
     wanted: dict[str, Counter[GpuKind]] = defaultdict(Counter)
     for (namespace, kind), count in docket.demand.items():
         wanted[namespace][kind] += count
-    waiting, allowed = defaultdict(list), defaultdict(list)
+    waiting = defaultdict(list)
+    allowed: dict[str, list[Allowance]] = defaultdict(list)
     for pending in docket.pods:
         waiting[pending.namespace].append(pending)
     for quota in cluster.quotas:

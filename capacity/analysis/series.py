@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -81,8 +82,8 @@ def _cells(samples: Iterable[Values]) -> Iterator[tuple[str, str]]:
 
 def fold(parts: Sequence[tuple[Folded, float]]) -> Folded:
     """The least, the time-weighted mean and the most of spans, each given with its length."""
-    names = dict.fromkeys(name for part, _ in parts for name in part.mean)
-    folded = Folded(*({name: {} for name in names} for _ in Folded._fields))
+    blank: Values = {name: {} for part, _ in parts for name in part.mean}
+    folded = Folded(deepcopy(blank), deepcopy(blank), blank)
     for name, resource in _cells(part.high for part, _ in parts):
         # Where a quota is absent there was none; where anything else is, it was zero.
         spans = [(p, n) for p, n in parts if resource in p.high.get(name, {}) or not name.startswith("quota")]

@@ -84,10 +84,6 @@ class PodShape(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     node_name: str = ""
     new_claims: tuple[Claim, ...] = ()
 
-    @property
-    def minds_other_pods(self) -> bool:
-        return bool(self.affinity or self.anti_affinity or self.spread)
-
 
 class Pod(Struct, frozen=True, gc=False):
     namespace: str

@@ -87,8 +87,10 @@ class Cluster(Struct, frozen=True, dict=True, kw_only=True):
         """Every namespace that anything names, in order."""
         names = {*self.pods_by_namespace, *self.finished_pods}
         names |= {each.namespace for each in self.quotas} | {each.namespace for each in self.limit_ranges}
-        labels = {name: {} for name in names} | {each.name: each.labels for each in self.namespaces}
-        return {name: labels[name] | {"kubernetes.io/metadata.name": name} for name in sorted(labels)}
+        labels = {each.name: each.labels for each in self.namespaces}
+        return {
+            name: labels.get(name, {}) | {"kubernetes.io/metadata.name": name} for name in sorted({*names, *labels})
+        }
 
     @cached_property
     def claim_named(self) -> Mapping[tuple[str, str], Claim]:

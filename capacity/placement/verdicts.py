@@ -46,8 +46,8 @@ def hear(pod: Pod, scene: Scene) -> Hearing:
 def case_of(pod: Pod, scene: Scene) -> Hashable:
     """All that a hearing depends on. Pods with the same case share one."""
     shape = pod.shape
-    selectors = [rule.selector or () for rule in (*shape.affinity, *shape.anti_affinity, *shape.spread)]
-    keys = {need.key for selector in selectors for need in selector}
+    selectors = [term.selector for term in shape.affinity + shape.anti_affinity] + [r.selector for r in shape.spread]
+    keys = {need.key for selector in selectors for need in selector or ()}
     keys.update(key for rule in shape.spread for key in rule.match_label_keys)
     repellents = tuple(repellents_of(pod, next(scene.views(pod))))
     return (

@@ -11,7 +11,8 @@ DEFAULT_REQUEST = Resources.parse({CPU: "2", MEMORY: "700M"})
 
 def layered(layers: Mapping[str, Resources]) -> tuple[Resources, dict[str, str]]:
     """Each resource from the first layer that names it, and the name of that layer."""
-    request, origins = Resources(), {}
+    request = Resources()
+    origins: dict[str, str] = {}
     for name, layer in reversed(list(layers.items())):
         request = request.merge(layer)
         origins |= dict.fromkeys(layer, name)

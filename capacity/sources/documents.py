@@ -20,6 +20,7 @@ _NOISE = rb"(?:Warning:|WARNING:|No resources found|[IWE]\d{4} \d\d:\d\d:\d\d)[^
 _LEADING_NOISE = re.compile(rb"(?:\s*" + _NOISE + rb")*")
 _NOISE_LINES = re.compile(rb"^" + _NOISE, re.MULTILINE)
 _CONTAINER_LOGS = re.compile(rb"^==== START logs for .*?==== END logs for [^\n]*", re.MULTILINE | re.DOTALL)
+_BETWEEN_DOCUMENTS = re.compile(rb"^(?:---|\xef\xbb\xbf)", re.MULTILINE)  # Left by joining files.
 _JSON_START = re.compile(rb"\s*[\[{]")
 _split_json = msgspec.json.Decoder(msgspec.Raw).decode_lines
 
@@ -79,7 +80,7 @@ def _json_documents(text: bytes, decode: Callable[[bytes | msgspec.Raw], T]) -> 
     except msgspec.DecodeError as error:
         if "trailing characters" not in str(error):
             raise _json_error(text, error) from None
-    text = _without_noise(text).replace(b"\n\xef\xbb\xbf", b"\n")
+    text = _BETWEEN_DOCUMENTS.sub(b"", _without_noise(text))
     try:
         return [decode(raw) for raw in _split_json(text)]
     except msgspec.DecodeError as error:

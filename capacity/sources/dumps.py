@@ -53,7 +53,8 @@ def read_dumps(paths: Iterable[str], taken_at: datetime) -> Cluster:
 
 def parse_dumps(files: Iterable[tuple[str, bytes]], taken_at: datetime, most_bytes: int | None = None) -> Cluster:
     """Read named contents as one cluster."""
-    collector, names, unfinished = Collector(), [], {}
+    collector, names = Collector(), []
+    unfinished: dict[str, bool] = {}
     for name, data in files:
         names.append(name)
         try:

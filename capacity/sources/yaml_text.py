@@ -33,7 +33,11 @@ def yaml_documents(text: bytes) -> Iterator[Any]:
     expands aliases without bound.
     """
     try:
-        yield from _compose(yaml.parse(text, Loader=_Loader))
+        for document in _compose(yaml.parse(text, Loader=_Loader)):
+            # Half a YAML file is still YAML, but kubectl writes a list's `kind` after its items.
+            if isinstance(document, dict) and {"apiVersion", "items"} <= document.keys() and "kind" not in document:
+                raise InputError("the YAML is cut off: its list ends before `kind: List`; save or copy it again")
+            yield document
     except yaml.MarkedYAMLError as error:
         raise InputError(f"{_line(error.problem_mark)}not valid YAML: {error.problem}") from None
     except yaml.reader.ReaderError as error:

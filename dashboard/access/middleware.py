@@ -40,6 +40,8 @@ def request_guard(respond: Handler) -> Handler:
             return JsonResponse({"detail": "Host: not this server's name; set HEADROOM_URL to allow it"}, status=400)
         if request.method not in ("GET", "HEAD", "OPTIONS") and _is_cross_site(request, host):
             return JsonResponse({"detail": "Origin: other sites may not write here"}, status=403)
+        if not request.headers.get("Authorization", "").isascii():  # The token check would crash on it.
+            return JsonResponse({"detail": "Invalid token."}, status=401, headers={"WWW-Authenticate": "Bearer"})
         if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):  # Postgres cannot even compare it.
             return JsonResponse({"detail": "The URL holds a NUL character"}, status=400)
         return respond(request)

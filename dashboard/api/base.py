@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
@@ -16,7 +17,7 @@ PAGING = ("page", "page_size")
 
 
 class View(APIView):
-    renderer_classes = (JsonRenderer, CsvRenderer)
+    renderer_classes: Sequence[type[BaseRenderer]] = (JsonRenderer, CsvRenderer)
     row_type: ClassVar[Any]
 
     def columns(self) -> Sequence[str]:

@@ -26,7 +26,7 @@ def status_of(error: InputError) -> int:
 def as_json(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
     if isinstance(error, ValidationError) and isinstance(error.detail, dict):
         name, problems = next(iter(error.detail.items()))
-        error = FieldError(name, str(problems[0] if isinstance(problems, list) else problems))
+        error = FieldError(str(name), str(problems[0] if isinstance(problems, list) else problems))
     if isinstance(error, InputError):
         field = {"field": error.field} if isinstance(error, FieldError) else {}
         return JsonResponse({"detail": str(error)} | field, status=status_of(error))

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from capacity.analysis.namespaces import NamespaceRow
+from capacity.analysis.nodes import NodeRow
 from capacity.analysis.report import PendingRow, Report
 from capacity.placement.reasons import Reason
 from capacity.resources import Resources
@@ -77,12 +78,9 @@ def print_report(report: Report, section: str | None = None) -> None:
         screen.table("Namespaces", headings, map(_namespace, busiest))
         screen.rest(len(report.namespaces), len(busiest), "namespaces")
     if section == "nodes":
-        rows = (
-            [n.name, n.state, n.pods, _figure(n.free, CPU), _figure(n.free, MEMORY),
-             ", ".join(f"{gpus.free} of {gpus.capacity} {units.gpu_name(gpus)}" for gpus in n.gpus)]
-            for n in report.nodes
-        )  # fmt: skip
-        screen.table("Nodes", ("Name", "State", "Pods>", "Free CPU>", "Free memory>", "Free GPUs"), rows)
+        screen.table(
+            "Nodes", ("Name", "State", "Pods>", "Free CPU>", "Free memory>", "Free GPUs"), map(_node, report.nodes)
+        )
     if section in (None, "pending") and report.pending:
         _print_pending(screen, report.pending, most)
 
@@ -91,13 +89,18 @@ def _figure(resources: Resources | None, name: str) -> str:
     return "unknown" if resources is None else units.figure(name, to_number(name, resources.amount(name)))
 
 
+def _node(row: NodeRow) -> list[object]:
+    gpus = ", ".join(f"{each.free} of {each.capacity} {units.gpu_name(each)}" for each in row.gpus)
+    return [row.name, row.state, row.pods, _figure(row.free, CPU), _figure(row.free, MEMORY), gpus]
+
+
 def _namespace(row: NamespaceRow) -> list[object]:
     cells: list[object] = [row.name, row.pods]
     for name in (CPU, MEMORY):
         by_quota = " (quota)" if row.limited_by and row.limited_by.get(name) == "quota" else ""
         cells += [_figure(row.requested, name), _figure(row.headroom, name) + by_quota]
     held = (
-        f"{gpus.requested:,} {units.gpu_name(gpus, row.gpus)} ({'unknown' if gpus.obtainable is None else gpus.obtainable})"
+        f"{gpus.requested:,} {units.gpu_name(gpus, row.gpus)} ({'?' if gpus.obtainable is None else gpus.obtainable})"
         for gpus in row.gpus
         if gpus.requested
     )

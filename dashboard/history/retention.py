@@ -75,7 +75,7 @@ def _thin_day(axis: Series, span: timedelta, start: datetime, end: datetime) -> 
         values = carried[pk] or {}
         for bucket, points in _buckets([point for point in all_points if point.values is not None], span):
             new.append(_folded(points, values, stretches[bucket], bucket, span))
-            values = points[-1].values
+            values = points[-1].values or {}
     old.delete()
     Point.objects.bulk_create(new, BATCH)
 
@@ -103,7 +103,7 @@ def _folded(points: list[Point], values: Values, stretches: list[_Stretch], star
     own, parts = {point.time: point for point in points}, []
     for time, seconds in stretches:
         point = own.get(time) if time else None
-        values = point.values if point else values
+        values = (point.values or {}) if point else values
         parts.append((Folded(**point.folded) if point and point.folded else Folded(values, values, values), seconds))
     return Point(
         series_id=points[0].series_id,

@@ -108,7 +108,7 @@ def _along(axis: Sequence[_Row], series: Series | None, query: TrendQuery) -> li
     if series is None:
         return [{} for _ in axis]
     earlier = series.points.filter(time__lt=query.start).order_by("-time").first() if query.start else None
-    return list(_carried(axis, list(_rows(series, query)), earlier.values if earlier else {}))
+    return list(_carried(axis, list(_rows(series, query)), (earlier and earlier.values) or {}))
 
 
 def _carried(axis: Sequence[_Row], rows: Sequence[_Row], values: Values) -> Iterator[Values]:

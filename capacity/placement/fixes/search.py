@@ -74,8 +74,8 @@ class Fixer:
                 if remedy and blocker.rejects[node]:
                     remedy.apply(draft, node)
             if draft.changes and self._works(draft, node):
-                then = "waiting" if scene.emptied else "fits"
-                return _Found(Fix(tuple(draft.changes), then, scene.nodes.nodes[node].name), cost)
+                name = scene.nodes.nodes[node].name
+                return _Found(Fix(tuple(draft.changes), "waiting" if scene.emptied else "fits", name), cost)
             costs[costs == cost if self.copies > 1 else node] = np.inf
         return None
 

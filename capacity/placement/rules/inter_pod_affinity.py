@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator
 
 from capacity.cluster.pods import Pod, PodTerm
-from capacity.cluster.selectors import describe, selects
+from capacity.cluster.selectors import Requirement, describe, selects
 from capacity.placement.nodetable import Mask
 from capacity.placement.queries import Holding, Labelled, Query, Repellent
 from capacity.placement.rules.base import UNCHECKED, Blocker, Finding
@@ -9,7 +9,8 @@ from capacity.placement.scene import Scene
 
 
 def blockers(pod: Pod, scene: Scene) -> Iterator[Finding]:
-    if scene.emptied:
+    repellents = [] if scene.emptied else repellents_of(pod, scene)
+    if scene.emptied or not _applies(pod, repellents, scene):
         return
     if not all(_can_judge(term, scene) for term in pod.shape.affinity):
         yield UNCHECKED
@@ -23,7 +24,7 @@ def blockers(pod: Pod, scene: Scene) -> Iterator[Finding]:
         else:
             yield UNCHECKED
 
-    for repellent in repellents_of(pod, scene):
+    for repellent in repellents:
         if _can_judge(repellent.term, scene):
             key, other = repellent.term.topology_key, repellent.namespace
             crowded = _is_near(Holding(repellent), key, scene)
@@ -55,6 +56,15 @@ def repellents_of(pod: Pod, scene: Scene) -> list[Repellent]:
     return found
 
 
+def _applies(pod: Pod, repellents: list[Repellent], scene: Scene) -> bool:
+    """The scheduler skips this rule before it looks at nominated pods, so they alone repel nobody."""
+    if pod.shape.affinity or pod.shape.anti_affinity:
+        return True
+    return any(
+        scene.count(Holding(each))[scene.nodes.domains(each.term.topology_key).present].any() for each in repellents
+    )
+
+
 def _can_judge(term: PodTerm, scene: Scene) -> bool:
     return not term.namespace_selector or scene.cluster.knows("Namespace")
 
@@ -84,7 +94,8 @@ def _is_near(query: Query, key: str, scene: Scene) -> Mask:
 
 def _targets(terms: Iterable[PodTerm], pod: Pod, scene: Scene) -> Labelled:
     """The pods that match all of a pod's terms."""
-    selector, namespaces = [], None
+    selector: list[Requirement] = []
+    namespaces = None
     for term in terms:
         if term.selector is None:
             return Labelled(None)

@@ -52,7 +52,7 @@ def _gpu_jobs(machine: Machine, clock: Clock) -> Iterator[Json]:
     pool, layouts = machine.pool, _SLICES[machine.pool.gpus]
     slices = list(layouts[machine.number % len(layouts)]) if layouts else []
     # Some cards always stay free, spread thinly, so that the demo always has a fragmented pool to show.
-    if pool.name == "h100" and machine.number in (2, 3, 4, 7) or machine.name == "a100-04":
+    if (pool.name == "h100" and machine.number in (2, 3, 4, 7)) or machine.name == "a100-04":
         slices.pop()
     for place, gpus in enumerate(slices):
         lane = clock.dice(machine.name, place)

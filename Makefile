@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+
+.PHONY: run test lint benchmark tools
+
+# For example: make run ARGS="--from dump.json"
+run: .venv/installed
+	@$(BIN)/headroom serve $(ARGS)
+
+# The second run repeats everything that touches the database, on Postgres.
+test: .venv/installed-dev
+	$(BIN)/pytest --quiet
+	TEST_ON_POSTGRES=1 $(BIN)/pytest --quiet tests/dashboard
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	HEADROOM_DATA_DIR=.venv/mypy-data $(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# etcd, kube-apiserver and kube-scheduler for the tests, which look in .tools/bin.
+tools:
+	test -x .tools/bin/kube-scheduler || micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" \
+		--override-channels --channel conda-forge kubernetes-server=1.34.3 etcd
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing headroom into .venv…"
+	@$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/installed

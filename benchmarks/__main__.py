@@ -1,0 +1,120 @@
+"""python -m benchmarks DUMP.json: measure headroom on a large kubectl List."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.affinity import with_pod_rules
+from capacity.analysis.analyse import analyse
+from capacity.analysis.nodes import node_rows
+from capacity.analysis.pending import judge_pending
+from capacity.analysis.report import pending_row
+from capacity.cluster.snapshot import Cluster
+from capacity.garbage import paused_gc
+from capacity.placement.scene import Scene
+from capacity.sources.source import Dumps, read_cluster
+from capacity.whatif.asking import ask
+from capacity.whatif.query import parse_query
+from capacity.wording.answers import worded_answer
+
+LOAD = "import json, sys; json.load(open(sys.argv[1]))"
+
+
+def whole_process(command: list[str], runs: int) -> tuple[float, float]:
+    """Median seconds, and peak resident memory."""
+    results = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+        if status:
+            sys.exit(f"{command[0]} failed")
+        results.append((time.perf_counter() - started, usage.ru_maxrss))
+    return statistics.median(seconds for seconds, _ in results), max(memory for _, memory in results)
+
+
+def median_seconds(work: Callable[[], object], runs: int) -> float:
+    times = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return statistics.median(times)
+
+
+def judging(cluster: Cluster, runs: int) -> float:
+    """From a parsed cluster to worded verdicts, reasons and fixes, with the indexes built afresh."""
+    nodes = node_rows(cluster)
+
+    def work() -> object:
+        with paused_gc():
+            docket = judge_pending(Scene.of(cluster), nodes)
+            return [pending_row(pod, docket.judgements[pod.judgement]) for pod in docket.pods]
+
+    return median_seconds(work, runs)
+
+
+def what_ifs(cluster: Cluster) -> dict[str, dict[str, object]]:
+    busiest = max(cluster.nodes, key=lambda node: len(cluster.pods_on(node.name))).name
+    labels = {"app": "what-if"}
+    rule = {"labelSelector": {"matchLabels": labels}}
+
+    def deployment(**spec: object) -> dict[str, object]:
+        template = {
+            "metadata": {"labels": labels},
+            "spec": {"containers": [{"resources": {"requests": {"cpu": 4}}}]} | spec,
+        }
+        return {"manifest": {"kind": "Deployment", "spec": {"replicas": 16, "template": template}}}
+
+    apart = {"requiredDuringSchedulingIgnoredDuringExecution": [rule | {"topologyKey": "kubernetes.io/hostname"}]}
+    by_zone, by_node = (
+        rule | {"topologyKey": key} for key in ("topology.kubernetes.io/zone", "kubernetes.io/hostname")
+    )
+    return {
+        "16 replicas of one GPU": {"requests": {"gpu": 1}, "replicas": 16},
+        "4 replicas of 8 GPUs, with a fix": {"requests": {"gpu": 8, "cpu": 90}, "replicas": 4},
+        "16 replicas with anti-affinity": deployment(affinity={"podAntiAffinity": apart}),
+        "16 replicas spread by zone": deployment(topologySpreadConstraints=[by_zone]),
+        "16 replicas spread by zone and node": deployment(topologySpreadConstraints=[by_zone, by_node]),
+        "drain the busiest node": {"drain": [busiest]},
+        "add 4 nodes": {"add_nodes": [{"like": busiest, "count": 4}]},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dump")
+    parser.add_argument("--runs", type=int, default=3)
+    given = parser.parse_args()
+
+    floor, floor_memory = whole_process([sys.executable, "-c", LOAD, given.dump], given.runs)
+
+    def show(name: str, seconds: float) -> None:
+        print(f"{name:<58}{seconds:8.3f} s {seconds / floor:8.4f} × json.load", flush=True)
+
+    show("json.load", floor)
+    command = [str(Path(sys.executable).with_name("headroom")), "report", "-o", "json", "--from", given.dump]
+    seconds, memory = whole_process(command, given.runs)
+    show("headroom report", seconds)
+    print(f"{'  its peak memory':<68} {memory / floor_memory:8.4f} × json.load")
+
+    plain = read_cluster(Dumps((given.dump,)))
+    for title, cluster in (("as it is", plain), ("with pod rules on a tenth of the pods", with_pod_rules(plain, 10))):
+        print(f"The cluster {title}: {json.dumps(analyse(cluster).totals.verdicts)}")
+        show(f"  judge {len(cluster.pending):,} pending pods", judging(cluster, given.runs))
+        scene = Scene.of(cluster)
+        for name, fields in what_ifs(cluster).items():
+            query = parse_query(fields)
+            ask(scene, query)  # A server answers many queries from one loaded snapshot.
+            show(f"  what if: {name}", median_seconds(lambda: worded_answer(ask(scene, query), query), given.runs))  # noqa: B023
+    for share in (20, 5):
+        show(f"Judging with pod rules on one pod in {share}", judging(with_pod_rules(plain, share), given.runs))
+
+
+if __name__ == "__main__":
+    main()

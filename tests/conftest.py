@@ -1,0 +1,59 @@
+import os
+
+import pytest
+from django.conf import settings as django_settings
+from hypothesis import HealthCheck, settings
+
+from tests.support import servers
+from tests.support.control_plane import ControlPlane
+from tests.support.product import Product
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=100, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def pytest_sessionfinish(session):
+    """CI installs every server, so a skip there means that something went untested."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("NO_SKIPS") == "1":
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres(django_settings.POSTGRES_PORT) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    if django_settings.ON_POSTGRES:
+        request.getfixturevalue("postgres")
+
+
+@pytest.fixture
+def redis_url():
+    with servers.redis() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def _control_plane():
+    with ControlPlane.running() as plane:
+        yield plane
+
+
+@pytest.fixture
+def plane(_control_plane):
+    """A real API server with nothing in it."""
+    _control_plane.wipe()
+    return _control_plane
+
+
+@pytest.fixture
+def product(tmp_path):
+    """The installed `headroom` command, with a data folder of its own."""
+    with Product(tmp_path) as installed:
+        yield installed

@@ -1,0 +1,109 @@
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.product import Product
+from tests.support.servers import program
+
+PAGES = (
+    "",
+    "gpus/",
+    "namespaces/",
+    "namespaces/vision/",
+    "nodes/",
+    "nodes/general-01/",
+    "pending/",
+    "pending/vision/train-7-0/",
+    "pods/",
+    "what-if/?gpu=9",
+    "snapshots/",
+)
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Product(tmp_path_factory.mktemp("demo")) as product:
+        product.serve()
+        assert "Showing the demo" in product.log.read_text()
+        yield product.url
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium", "chromium"))
+
+
+@pytest.fixture
+def page(browser, demo):
+    """Fails the test on any console error, or any request to another host."""
+    page, troubles = browser.new_page(base_url=demo), []
+    page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
+    page.on("pageerror", troubles.append)
+    page.on("request", lambda request: request.url.startswith((demo, "data:")) or troubles.append(request.url))
+    yield page
+    page.close()
+    assert troubles == []
+
+
+def test_an_operator_goes_from_the_overview_to_a_drain(page):
+    page.goto("/")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("H100")
+    expect(page.get_by_text("made-up cluster")).to_be_visible()
+    expect(page.locator(".uplot canvas")).to_have_count(4)
+    page.get_by_role("link", name="30d").click()
+    expect(page.locator(".u-legend").first).to_contain_text("Allocatable96")
+    page.get_by_role("button", name="Free", exact=True).click()
+    expect(page.locator("#term-free")).to_be_visible()
+    page.keyboard.press("Escape")
+    page.get_by_role("link", name="Nodes", exact=True).click()
+    page.get_by_role("searchbox").fill("general-01")
+    expect(page.locator("#rows tbody tr")).to_have_count(1)
+    assert "search=general-01" in page.url
+    page.get_by_role("link", name="general-01").click()
+    expect(page.get_by_text("its disruption budget postgres would stall the drain")).to_be_visible()
+
+
+def test_a_researcher_learns_why_a_pod_waits_and_tries_the_fix(page):
+    page.goto("/")
+    page.get_by_role("link", name="train-7-0").click()
+    expect(page.locator(".dead-end")).to_contain_text("none has 128 cores")
+    expect(page.locator(".fix")).to_contain_text("Lower the cpu request from 128")
+    page.get_by_role("link", name="vision").click()
+    page.get_by_role("link", name="Try a request").click()
+    page.get_by_label("CPU").fill("4")
+    page.get_by_label("GPU model").select_option(label="H100")
+    page.get_by_role("button", name="Check", exact=True).click()
+    expect(page.locator("#answer")).to_contain_text("It fits")
+    page.get_by_text("Or paste a manifest").click()
+    page.locator("[name=manifest]").fill("kind: Pod\nspec: {containers: [{resources: {limits: {cpu: 100Mi}}}]}")
+    page.get_by_role("button", name="Check the manifest").click()
+    expect(page.locator("#answer .fix")).to_contain_text("Write cpu: 100m")
+
+
+def test_a_page_refreshes_itself_and_draws_its_charts_again(page):
+    page.clock.install()
+    page.goto("/")
+    expect(page.locator(".uplot")).to_have_count(4)
+    page.evaluate("document.querySelector('h1').textContent = 'old'")
+    page.clock.fast_forward(61_000)
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Free now")
+    expect(page.locator(".uplot")).to_have_count(4)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
+def test_every_page_is_accessible_and_fits_its_window(page, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    for path in PAGES:
+        assert page.goto(f"/clusters/demo/{path}").ok
+        expect(page.locator(".plot .empty")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        violations = Axe().run(page, options={"preload": False}).response["violations"]
+        serious = [each for each in violations if each["impact"] in ("serious", "critical")]
+        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], path
+
+
+def test_the_api_docs_load(page):
+    page.goto("/api/docs/")
+    expect(page.get_by_text("Headroom per namespace")).to_be_visible()

@@ -1,0 +1,147 @@
+import csv
+import io
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.control_plane import kubeconfig
+from tests.support.objects import dump, node, pod
+from tests.support.servers import ROOT, eventually, free_port
+
+ITEMS = node("a", gpus=8), pod("p", "a", gpus=3), pod("huge", gpus=9, namespace="web")
+
+
+def assert_one_line_error(done, *parts):
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
+    assert all(part in done.stderr for part in parts), done.stderr
+
+
+def test_report_in_each_form_with_no_database_and_no_django(product):
+    path = product.file(*ITEMS)
+    done = product.run("report", "--from", "-", "-o", "json", stdin=dump(*ITEMS).decode(), PYTHONPROFILEIMPORTTIME="1")
+    assert list(json.loads(done.stdout))[:4] == ["cluster", "taken_at", "totals", "gpus"]
+    assert "capacity.analysis" in done.stderr and "django" not in done.stderr
+    assert "Free now: 5 H100. 1 pod is pending, and 1 can never fit." in product.run("report", "--from", path).stdout
+    rows = csv.DictReader(io.StringIO(product.run("report", "--from", path, "-o", "csv").stdout))
+    assert [row["section"] for row in rows] == ["gpus", "namespaces", "namespaces", "nodes", "pending"]
+    assert not (product.folder / "data").exists()
+
+
+def test_cluster_text_is_not_markup_or_escapes_at_a_terminal(product):
+    shown = product.run("report", "--from", product.file(node("a"), pod("[/bold]\x1b[2J", cpu=99))).stdout
+    assert "[/bold]\ufffd[2J" in shown
+
+
+def test_fit_exits_by_its_answer_and_flags_override_the_query(product):
+    source = "fit", "--from", product.file(*ITEMS)
+    assert product.run(*source, "--gpu", 5).returncode == 0
+    assert product.run(*source, "--gpu", 6).returncode == 1
+    assert "nowhere" in product.run(*source, "--drain", "a").stdout
+    query = json.dumps({"requests": {"gpu": 1, "cpu": 1}, "replicas": 9})
+    answer = json.loads(
+        product.run(*source, "--query", "-", "--cpu", 4, "--replicas", 2, "-o", "json", stdin=query).stdout
+    )
+    assert (answer["fits"], answer["max_replicas"]) == (True, 4)
+    (product.folder / "pod.json").write_bytes(json.dumps(pod("new", gpus=2)).encode("utf-16"))
+    assert "Up to 2 would" in product.run(*source, "-f", "pod.json").stdout
+    assert_one_line_error(product.run(*source, "--memory", "1GB"), "requests.memory", "1Gi")
+
+
+@pytest.mark.parametrize(
+    ("words", "parts"),
+    [
+        ("report --from nope.json", ["nope.json", "No such file"]),
+        ("report", ["no-kubeconfig", "--from"]),
+        ("report --from a --in-cluster", ["--in-cluster and --from"]),
+        ("report --in-cluster", ["--in-cluster"]),
+        ("report -o xml", ["xml"]),
+        ("report --kubeconfig config --context tset", ["config", "'tset'", "did you mean 'test'"]),
+        ("report --kubeconfig config", ["https://127.0.0.1:", "Connection refused"]),
+        ("report --kubeconfig dump.json", ["dump.json", "context"]),
+        ("snapshot --from dump.json --at soon", ["--at", "'soon'"]),
+        ("snapshot --from dump.json --cluster a/b", ["'a/b'"]),
+        ("serve --bind 8000", ["--bind"]),
+        ("serve --from nope.json", ["nope.json"]),
+        ("worker", ["REDIS_URL"]),
+        ("cluster remove nope", ["'nope'"]),
+    ],
+)
+def test_bad_input_is_one_line_and_exit_2(product, words, parts):
+    product.file(*ITEMS)
+    dead = kubeconfig({"server": f"https://127.0.0.1:{free_port()}"}, {"token": "t"})
+    (product.folder / "config").write_text(json.dumps(dead))
+    assert_one_line_error(product.run(*words.split()), *parts)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("HEADROOM_INTERVAL", "5m"),
+        ("HEADROOM_INTERVAL", "0"),
+        ("HEADROOM_URL", "headroom.example.test"),
+        ("HEADROOM_ADMIN_PASSWORD_FILE", "/no/such/file"),
+        ("HEADROOM_DATA_DIR", "/dev/null/data"),
+        ("REDIS_URL", "http://:hunter2@127.0.0.1"),
+        ("DATABASE_URL", "mysql://u:hunter2@127.0.0.1/db"),
+        ("DATABASE_URL", "postgres://u:hunter2@127.0.0.1:{port}/db"),
+    ],
+)
+def test_a_bad_setting_is_named_and_its_secret_is_not(product, name, value):
+    done = product.run("cluster", "list", **{name: value.format(port=free_port())})
+    assert_one_line_error(done, name)
+    assert "hunter2" not in done.stderr
+
+
+def test_a_port_in_use(product):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert_one_line_error(product.run("serve", "--bind", f"127.0.0.1:{taken.getsockname()[1]}"), "--bind", "in use")
+
+
+def test_snapshots_clusters_and_tokens(product):
+    path = product.file(*ITEMS)
+    assert (
+        "1 can never fit" in product.run("snapshot", "--from", path, "--cluster", "edge", "--at", "2026-01-01").stdout
+    )
+    assert product.run("cluster", "add", "lab", "--from", "dump.json").returncode == 0
+    assert product.run("snapshot", "--cluster", "lab").returncode == 0
+    edge, lab = (line.split("\t") for line in product.run("cluster", "list").stdout.splitlines())
+    assert edge == ["edge", "dumps only", "2026-01-01T00:00:00Z", "stale"] and (lab[1], lab[3]) == (path, "ok")
+    assert product.run("cluster", "remove", "lab").returncode == 0
+    token = product.run("token", "create", "robot").stdout.removesuffix("\n")
+    product.env["HEADROOM_URL"] = "https://headroom.example.test"
+    product.serve()
+    assert product.get("/api/v1/clusters/").status == 401
+    assert product.get("/api/v1/clusters/", headers={"Authorization": f"Bearer {token}"}).json()["count"] == 1
+
+
+def test_manage_py_offers_both_kinds_of_command(product):
+    def manage(*words):
+        return subprocess.run(
+            [sys.executable, ROOT / "manage.py", *words], env=product.env, capture_output=True, text=True
+        )
+
+    assert "no issues" in manage("check").stdout
+    assert "H100" in manage("report", "--demo").stdout
+
+
+def test_serve_alone_takes_snapshots_on_schedule_and_survives_a_bad_one(product):
+    path = Path(product.file(*ITEMS))
+    product.env["HEADROOM_INTERVAL"] = "1"
+    product.serve("--from", str(path))
+
+    def state():
+        return product.api("clusters/default/")
+
+    eventually(lambda: state()["totals"], "the first snapshot")
+    path.write_bytes(dump(*ITEMS)[:-30])
+    failing = eventually(lambda: "cut off" in ((now := state())["error"] or "") and now, "the failure")
+    assert failing["stale"] and failing["totals"]["nodes"] == 1
+    path.write_bytes(dump(*ITEMS, node("b")))
+    eventually(lambda: (now := state())["totals"]["nodes"] == 2 and not now["stale"], "the recovery")
+    product.server.terminate()
+    assert product.server.wait(30) == 0
+    assert "Traceback" not in product.log.read_text()

@@ -1,0 +1,52 @@
+"""The `headroom` command, run as a user would."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import urllib3
+
+from tests.support.objects import dump
+from tests.support.servers import eventually, free_port, process
+
+HEADROOM = Path(sys.executable).with_name("headroom")
+
+
+class Product(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder, self.log = folder, folder / "headroom.log"
+        self.env = os.environ | {"HEADROOM_DATA_DIR": str(folder / "data")}
+        self.env.pop("DJANGO_SETTINGS_MODULE", None)
+
+    def file(self, *items, name="dump.json"):
+        (self.folder / name).write_bytes(dump(*items))
+        return str(self.folder / name)
+
+    def run(self, *words, stdin="", **env):
+        command = [HEADROOM, *map(str, words)]
+        return subprocess.run(
+            command, input=stdin, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=120
+        )
+
+    def start(self, *words):
+        return self.enter_context(process([HEADROOM, *words], self.log, signal.SIGTERM, env=self.env, cwd=self.folder))
+
+    def serve(self, *words):
+        port = free_port()
+        self.server = self.start("serve", "--bind", f"127.0.0.1:{port}", *words)
+        self.url = f"http://127.0.0.1:{port}"
+        eventually(lambda: self.server.poll() is not None or self.get("/readyz").status == 200, "headroom serve")
+        assert self.server.poll() is None, self.log.read_text()
+
+    def get(self, path, **options):
+        try:
+            return urllib3.request("GET", self.url + path, timeout=30, retries=urllib3.Retry(connect=0), **options)
+        except urllib3.exceptions.MaxRetryError as error:
+            raise ConnectionError from error
+
+    def api(self, path):
+        return self.get(f"/api/v1/{path}").json()
