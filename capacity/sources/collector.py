@@ -20,13 +20,13 @@ class Collector:
 
     def add(self, kind: Kind, raws: Iterable[bytes | msgspec.Raw]) -> None:
         read, found = self._readers[kind.name], self._found[kind.name]
-        for raw in raws:
+        for number, raw in enumerate(raws, 1):
             try:
                 metadata, value = read(raw)
             except InputError as error:
                 raise InputError(f"{kind.name} {_name_in(raw)}: {error}") from None
             if not metadata.name:
-                raise InputError(f"a {kind.name} has no metadata.name")
+                raise InputError(f"{kind.name} number {number} has no metadata.name")
             found[metadata.namespace if kind.namespaced else "", metadata.name] = value
 
     def forget(self, kind: Kind) -> None:

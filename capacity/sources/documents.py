@@ -16,7 +16,8 @@ from capacity.sources.yaml_text import yaml_documents
 T = TypeVar("T")
 
 # What kubectl prints around its output: warnings, and klog lines such as `E0102 15:04:05.000000 …`.
-_NOISE = rb"(?:Warning:|WARNING:|No resources found|[IWE]\d{4} \d\d:\d\d:\d\d)[^\n]*\n?"
+# And the fences that come along when text is copied from a chat or a README.
+_NOISE = rb"(?:```|Warning:|WARNING:|No resources found|[IWE]\d{4} \d\d:\d\d:\d\d)[^\n]*\n?"
 _LEADING_NOISE = re.compile(rb"(?:\s*" + _NOISE + rb")*")
 _NOISE_LINES = re.compile(rb"^" + _NOISE, re.MULTILINE)
 _CONTAINER_LOGS = re.compile(rb"^==== START logs for .*?==== END logs for [^\n]*", re.MULTILINE | re.DOTALL)

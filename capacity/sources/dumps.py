@@ -2,9 +2,11 @@
 
 import re
 import sys
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -13,7 +15,7 @@ from msgspec.structs import replace
 
 from capacity.cluster.notices import EXAMPLES, Notice
 from capacity.cluster.snapshot import Cluster
-from capacity.errors import InputError
+from capacity.errors import InputError, quoted
 from capacity.resources.names import PODS
 from capacity.sources.collector import Collector
 from capacity.sources.documents import read_documents
@@ -42,6 +44,13 @@ class _Envelope(Wire, frozen=True):
     message: Raw = Raw()
 
 
+@lru_cache(maxsize=256)
+def _letters(kind: str) -> str:
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKC", kind).lower()))
+
+
+# Unknown kinds are passed over, so a mistyped `kind: pod` in an edited dump would be lost in silence.
+_KIND_BY_LETTERS = {_letters(name): name for name in KIND_NAMED}
 _decode_envelope = Decoder(_Envelope)
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
 
@@ -116,6 +125,8 @@ def _collect(data: bytes, collector: Collector, most_bytes: int | None) -> dict[
                 return
         if not kind:
             raise InputError(f"holds an object with no `kind`; make a dump with: {DUMP_COMMAND}")
+        if kind not in KIND_NAMED and (meant := _KIND_BY_LETTERS.get(_letters(kind))):
+            raise InputError(f"holds an object of kind {quoted(kind)}; did you mean {meant!r}?")
         # Other API groups have a Node or a Pod too, Longhorn's for one.
         if kind in KIND_NAMED and (not api_version or api_version.rpartition("/")[0] == KIND_NAMED[kind].group):
             by_kind[kind].append(raw)

@@ -42,7 +42,7 @@ def _scalar(value: object) -> object:
 def _text(value: object) -> str:
     if isinstance(value, dict) and (words := value.get("text") or value.get("message")):
         return str(words)
-    return value if isinstance(value, str) else json.dumps(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _inert(cell: object) -> object:

@@ -46,6 +46,8 @@ FORMS = {
     "warnings on top of yaml": "Warning: a: b\nE0102 15:04:05.000000 1 memcache.go:1] no\n" + YAML,
     "warnings between documents": raw_list("Node", [NODE]) + "\nWarning: x\n" + raw_list("Pod", PODS),
     "cluster-info dump with logs": raw_list("Node", [NODE]) + raw_list("Pod", PODS) + LOGS + raw_list("Event", []),
+    "in a code fence": f"```json\n{JSON}\n```\n",
+    "yaml in a code fence": f"```yaml\n{YAML}```",
     "everything twice": JSON + JSON,
     "json documents between dashes": "\n---\n".join(map(json.dumps, ITEMS)),
     "other kinds": dump(*ITEMS, obj("Service", "s", "ml", spec=7), obj("Node", "disk", version="longhorn.io/v1beta2")),
@@ -72,7 +74,9 @@ def test_a_folder_and_several_paths(tmp_path):
 
 
 def test_yaml_anchors_and_merges():
-    text = "kind: Node\nmetadata: {name: a}\nstatus:\n  capacity: &size {cpu: 4, pods: 9}\n  allocatable: {<<: *size, cpu: 3}\n"
+    text = (
+        "kind: Node\nmetadata: {name: a}\nstatus: {capacity: &all {cpu: 4, pods: 9}, allocatable: {<<: *all, cpu: 3}}"
+    )
     assert read(text).nodes[0].allocatable.numbers() == {"cpu": 3, "pods": 9}
 
 
@@ -98,7 +102,8 @@ BAD = {
     "a negative quantity": (dump(node("n", memory="-1Gi")), "Node n: status.capacity: memory: '-1Gi' is negative"),
     "a bad quota": (dump(NODE, quota({"cpu": "lots"})), "ResourceQuota ml/quota: spec.hard: cpu: 'lots'"),
     "a wrong type": (dump(NODE, pod("p", tolerations="all")), "Pod ml/p: spec.tolerations: Expected array"),
-    "no name": (dump(NODE, obj("Pod", "")), "a Pod has no metadata.name"),
+    "no name": (dump(NODE, obj("Pod", "")), "Pod number 1 has no metadata.name"),
+    "a mistyped kind": (dump(NODE, obj("pod ", "p")), "did you mean 'Pod'"),
     "deep json": ('{"items":' + "[" * 100_000, "nested too deeply"),
     "deep yaml": ("a: " + "[" * 100_000, "nest(ed|ing)"),
     "a yaml bomb": (BOMB, "aliases expand"),

@@ -44,9 +44,9 @@ def random_cluster(seed, pending=60):
         options = {"zone": sometimes(0.9, dice.choice("abc")), "labels": {"rack": sometimes(0.8, str(number % 4))}}
         options |= {"taints": sometimes(0.3, [dice.choice([GPU, "team=ml:NoExecute", "soft:PreferNoSchedule"])], [])}
         items.append(node(name, gpus=gpus, cordoned=dice.random() < 0.1, ready=dice.random() < 0.9, **options))
-        for slot in range(dice.randint(0, 3)):
+        for slot in range(dice.randint(1, 3)):
             rules = {"affinity": sometimes(0.1, repelled(pod_term())), "ports": sometimes(0.2, [8000 + slot], [])}
-            items.append(any_pod(f"{name}-{slot}", on=name, cpu=dice.randint(1, 5), gpus=gpus // 4, **rules))
+            items.append(any_pod(f"{name}-{slot}", on=name, cpu=dice.randint(3, 5), gpus=gpus // 4, **rules))
 
     for number in range(pending):
         needs = [
@@ -61,7 +61,7 @@ def random_cluster(seed, pending=60):
         items.append(
             any_pod(
                 f"waiting-{number}",
-                cpu=dice.choice([1, 6, 12, 17]),
+                cpu=dice.choice([1, 6, 12, 14, 17]),
                 gpus=dice.choice([None, None, 2, 8]),
                 affinity=affinity,
                 ports=sometimes(0.15, [8000], []),
