@@ -13,7 +13,7 @@ from capacity.placement.rules.base import Rule
 from capacity.placement.scene import Scene
 
 MAX_PER_NODE = 10_000  # Real nodes take a few hundred pods; virtual ones claim any number.
-MAX_ROUNDS = 1000
+COUNTING_EFFORT = 1_000_000  # Rounds times nodes, so that counting takes about as long on any cluster.
 
 # Picks one of the allowed nodes for the replica with this number.
 Chooser = Callable[[Scene, Mask, int], int]
@@ -85,7 +85,7 @@ class Placer:
         if self._is_one_spread():
             return Most(placed + min(topology_spread.most_copies(self.pod, self.scene, self.room), self._total))
         self.scene = self.scene.fork()  # The scene with only the placed copies may still be in use.
-        for _ in range(MAX_ROUNDS):
+        for _ in range(COUNTING_EFFORT // max(self.scene.nodes.size, 1000)):
             if not (allowed := self.allowed()).any():
                 return Most(placed)
             if enough is not None and placed >= enough:

@@ -102,31 +102,39 @@ def funnel_line(reasons: Sequence[Reason]) -> str:
 
 def last_straw(reasons: Sequence[Reason]) -> str:
     """The blocker that leaves no node, as a sentence."""
-    for place, reason in enumerate(reasons):
+    narrowed: Reason | None = None
+    for reason in reasons:
         if reason.remaining == 0:
             if reason.cause in POD_CAUSES:
                 return sentence(reason)
-            before = funnel(reasons[:place])
-            among = before[-1].remaining if len(before) > 1 else None
-            return _shortage(reason, among) if reason.cause == "shortage" else _nobody(reason, among)
+            return _shortage(reason, narrowed) if reason.cause == "shortage" else _nobody(reason, narrowed)
+        if narrowed is None or reason.remaining < narrowed.remaining:
+            narrowed = reason
     return ""
 
 
-def _shortage(reason: Reason, among: int | None) -> str:
+def _survivors(narrowed: Reason) -> str:
+    """Follows "the 3 nodes"."""
+    if narrowed.cause == "shortage":
+        return f"that {_phrase(CAUSES['shortage'].passing, narrowed, narrowed.remaining)}"
+    return "it could use"
+
+
+def _shortage(reason: Reason, narrowed: Reason | None) -> str:
     assert reason.asked is not None and reason.most is not None
     asked, most = amount(reason.subject, reason.asked), short_amount(reason.subject, reason.most)
-    if among == 1:
-        return f"It asks for {asked}; the one node it could use has {most}{'' if reason.lasting else ' free'}"
-    nodes = "any node" if among is None else f"any of the {number(among)} nodes it could use"
+    if narrowed and narrowed.remaining == 1:
+        return f"It asks for {asked}; the one node {_survivors(narrowed)} has {most}{'' if reason.lasting else ' free'}"
+    nodes = f"any of the {number(narrowed.remaining)} nodes {_survivors(narrowed)}" if narrowed else "any node"
     return f"It asks for {asked}; the most {'on' if reason.lasting else 'free on'} {nodes} is {most}"
 
 
-def _nobody(reason: Reason, among: int | None) -> str:
+def _nobody(reason: Reason, narrowed: Reason | None) -> str:
     phrases = CAUSES[reason.cause]
-    if among is None:
+    if narrowed is None:
         return f"No node {_phrase(phrases.passing, reason, 1)}"
-    nodes = "The one node" if among == 1 else f"All {number(among)} nodes"
-    return f"{nodes} it could use {_phrase(phrases.failing, reason, among)}"
+    nodes = "The one node" if narrowed.remaining == 1 else f"All {number(narrowed.remaining)} nodes"
+    return f"{nodes} {_survivors(narrowed)} {_phrase(phrases.failing, reason, narrowed.remaining)}"
 
 
 def _step(reason: Reason) -> str:
