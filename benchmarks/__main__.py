@@ -12,7 +12,6 @@ from pathlib import Path
 
 from benchmarks.affinity import with_pod_rules
 from capacity.analysis.analyse import analyse
-from capacity.analysis.nodes import node_rows
 from capacity.analysis.pending import judge_pending
 from capacity.analysis.report import pending_row
 from capacity.cluster.snapshot import Cluster
@@ -49,7 +48,7 @@ def median_seconds(work: Callable[[], object], runs: int) -> float:
 
 def judging(cluster: Cluster, runs: int) -> float:
     """From a parsed cluster to worded verdicts, reasons and fixes, with the indexes built afresh."""
-    nodes = node_rows(cluster)
+    nodes = analyse(cluster).nodes
 
     def work() -> object:
         with paused_gc():

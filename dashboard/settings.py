@@ -3,23 +3,26 @@
 from datetime import timedelta
 from pathlib import Path
 
+from capacity.environment import secret, text, url, whole_number
+from capacity.sources.prometheus import prometheus_for
 from dashboard import environment as env
 
 DATA_DIR = env.data_dir()
 SECRET_KEY = env.secret_key(DATA_DIR)
 DATABASES = {"default": env.database(DATA_DIR)}
-REDIS_URL = env.url("REDIS_URL", ("redis", "rediss"), "redis://host:6379/0")
-ADMIN_PASSWORD = env.secret("HEADROOM_ADMIN_PASSWORD")
+REDIS_URL = url("REDIS_URL", ("redis", "rediss"), "redis://host:6379/0")
+ADMIN_PASSWORD = secret("HEADROOM_ADMIN_PASSWORD")
 
-INTERVAL = timedelta(seconds=env.whole_number("HEADROOM_INTERVAL", 300, "seconds", 7 * 86_400))
-KEEP_SNAPSHOTS = timedelta(days=env.whole_number("HEADROOM_KEEP_SNAPSHOTS_DAYS", 30, "days", 3650))
-KEEP_EVERY_POINT = timedelta(days=env.whole_number("HEADROOM_KEEP_POINTS_DAYS", 7, "days", 3650))
-KEEP_HOURLY_POINTS = timedelta(days=env.whole_number("HEADROOM_KEEP_HOURLY_DAYS", 90, "days", 3650))
-MAX_UPLOAD_BYTES = env.whole_number("HEADROOM_MAX_UPLOAD_MIB", 512, "MiB", 16_384) * 2**20
+INTERVAL = timedelta(seconds=whole_number("HEADROOM_INTERVAL", 300, "seconds", 7 * 86_400))
+KEEP_SNAPSHOTS = timedelta(days=whole_number("HEADROOM_KEEP_SNAPSHOTS_DAYS", 30, "days", 3650))
+KEEP_EVERY_POINT = timedelta(days=whole_number("HEADROOM_KEEP_POINTS_DAYS", 7, "days", 3650))
+KEEP_HOURLY_POINTS = timedelta(days=whole_number("HEADROOM_KEEP_HOURLY_DAYS", 90, "days", 3650))
+MAX_UPLOAD_BYTES = whole_number("HEADROOM_MAX_UPLOAD_MIB", 512, "MiB", 16_384) * 2**20
+prometheus_for("default")  # Read at each snapshot; a bad setting should stop start-up all the same.
 
 # `headroom serve` passes these two on to its processes. Under any other server the address is unknown: not local.
-ONLY_DEMO = env.text("HEADROOM_SERVING_DEMO") == "1"
-_bound_to = env.text("HEADROOM_SERVING_ON")
+ONLY_DEMO = text("HEADROOM_SERVING_DEMO") == "1"
+_bound_to = text("HEADROOM_SERVING_ON")
 
 _public = env.public_url()
 PUBLIC_URL = _public.geturl()

@@ -1,14 +1,19 @@
-from typing import Literal, cast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, cast
 
 from msgspec import Struct
 
+from capacity.accelerators import site
 from capacity.cluster.nodes import Node
+from capacity.resources import Resources
+from capacity.resources.names import NVIDIA_GPU
 
 Unit = Literal["card", "mig", "shared"]
 UNKNOWN_MODEL = "unknown"
 
 
-class GpuKind(Struct, frozen=True, order=True):
+class GpuKind(Struct, frozen=True):
     """Amounts of one kind may be added up. Amounts of two kinds may not."""
 
     resource: str
@@ -20,21 +25,77 @@ class GpuKind(Struct, frozen=True, order=True):
     def key(self) -> str:
         return f"{self.model} {self.unit} {self.profile or '-'} {self.resource}"
 
+    @property
+    def kind(self) -> "GpuKind":
+        """Without a subclass's figures."""
+        return GpuKind(self.resource, self.model, self.unit, self.profile)
+
     @staticmethod
     def from_key(key: str) -> "GpuKind":
         model, unit, profile, resource = key.rsplit(" ", 3)
         return GpuKind(resource, model, cast(Unit, unit), None if profile == "-" else profile)
 
 
-class Offer(Struct, frozen=True):
-    """What one node has of one kind, and how many physical cards that stands for."""
+class Offer(NamedTuple):
+    """What one node has of one kind."""
 
     kind: GpuKind
     capacity: int
     allocatable: int
-    cards: int
+    claimed: bool = False  # Taken through DRA claims, and not through requests.
+    # Other resources that stand for the same hardware, and how many of each make one of this kind.
+    aliases: tuple[tuple[str, int], ...] = ()
 
-    @classmethod
-    def of(cls, node: Node, kind: GpuKind, cards: int | None = None) -> "Offer":
+    def taken_by(self, requests: Resources) -> int:
+        parts = sum(-(-requests.amount(name) // per_unit) for name, per_unit in self.aliases)
+        return requests.amount(self.kind.resource) + parts
+
+
+@dataclass
+class Reading:
+    """A node's GPUs. `doubts` are warning codes, each with what it is about."""
+
+    offers: list[Offer] = field(default_factory=list)
+    cards: int = 0
+    doubts: list[tuple[str, str]] = field(default_factory=list)
+
+    def add(self, node: Node, kind: GpuKind, aliases: tuple[tuple[str, int], ...] = ()) -> int:
+        """Offer what the node advertises of a kind's resource. Returns its capacity."""
         capacity = node.capacity.amount(kind.resource)
-        return cls(kind, capacity, node.allocatable.amount(kind.resource), capacity if cards is None else cards)
+        self.offers.append(Offer(kind, capacity, node.allocatable.amount(kind.resource), aliases=aliases))
+        return capacity
+
+    def whole_number(self, node: Node, *labels: str) -> int:
+        """The first of these labels that the node has; 0 if it has none, or nonsense."""
+        text = node.first_label(*labels) or "0"
+        if text.isascii() and text.isdigit() and len(text) < 7:
+            return int(text)
+        self.doubts.append(("gpu-labels", f"{next(filter(node.labels.get, labels))} is not a count"))
+        return 0
+
+
+class Scheme(NamedTuple):
+    """One way of advertising accelerators. `read` gets the node's resources that it `owns`; None passes them on."""
+
+    owns: Callable[[str], bool]
+    read: Callable[[Node, Sequence[str]], Reading | None]
+
+
+_CLOUD_LABELS = (
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+)
+
+
+def model_of(node: Node, *own_labels: str) -> str:
+    return node.first_label(*site.model_labels(), *own_labels, *_CLOUD_LABELS) or UNKNOWN_MODEL
+
+
+def cards_for(units: int, per_card: int) -> int:
+    return -(-units // max(per_card, 1))
+
+
+def own_taint_keys(kind: GpuKind) -> tuple[str, str]:
+    """NVIDIA's nodes are tainted with its plain resource, however their cards are advertised."""
+    return kind.resource, NVIDIA_GPU if "nvidia.com" in kind.resource else kind.resource

@@ -1,17 +1,21 @@
 """One pass from a Cluster to all of its figures."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
 
+from capacity.accelerators.stock import Holding, stock_of
+from capacity.analysis.devices import DeviceRow, known_cards
+from capacity.analysis.findings import findings
 from capacity.analysis.gpus import GpuRow, gpu_rows
 from capacity.analysis.namespaces import NamespaceUse, namespace_uses
-from capacity.analysis.nodes import NodeRow, node_rows
+from capacity.analysis.nodes import NodeRow, node_row
 from capacity.analysis.pending import Docket, judge_pending, waiting_requests
-from capacity.analysis.pods import Holding, gpu_holdings
-from capacity.cluster.notices import EXAMPLES, Notice
+from capacity.analysis.pods import is_negligible
+from capacity.analysis.use import Measured, UseSummary, measured_use
+from capacity.cluster.notices import Notice
 from capacity.cluster.snapshot import Cluster
 from capacity.garbage import paused_gc
 from capacity.placement.scene import Scene
@@ -29,6 +33,7 @@ class Totals(Struct, frozen=True):
     open_nodes: int
     pods: int
     pending_pods: int
+    negligible_pods: int
     flagged: int
     verdicts: dict[str, int]
     gpu_cards: int
@@ -50,13 +55,21 @@ class Analysis:
     nodes: list[NodeRow]
     holdings: list[Holding]
     docket: Docket
+    devices: list[DeviceRow]
+    measured: Measured | None
     notices: list[Notice]
+
+    @property
+    def use(self) -> UseSummary:
+        return self.measured.summary if self.measured else UseSummary()
 
 
 def analyse(cluster: Cluster) -> Analysis:
     with paused_gc():
-        nodes = node_rows(cluster)
-        holdings = gpu_holdings(cluster, nodes)
+        stocks = [stock_of(node, cluster) for node in cluster.nodes]
+        nodes = [node_row(stock, cluster) for stock in stocks]
+        holdings = [holding for stock in stocks for holding in stock.holdings]
+        cards, samples = known_cards(cluster, stocks), cluster.gpu_samples
         docket = judge_pending(Scene.of(cluster), nodes)
         return Analysis(
             cluster=cluster,
@@ -66,7 +79,9 @@ def analyse(cluster: Cluster) -> Analysis:
             nodes=nodes,
             holdings=holdings,
             docket=docket,
-            notices=[*cluster.notices, *_orphans(cluster)],
+            devices=[card.row for card in cards],
+            measured=samples and measured_use(cards, holdings, samples.window_seconds),
+            notices=[*cluster.notices, *findings(cluster, stocks, cards, docket)],
         )
 
 
@@ -78,6 +93,7 @@ def _totals(cluster: Cluster, nodes: Sequence[NodeRow], docket: Docket) -> Total
         open_nodes=sum(node.open for node in nodes),
         pods=len(cluster.pods),
         pending_pods=len(docket.pods),
+        negligible_pods=sum(map(is_negligible, cluster.pods)),
         flagged=sum(pod.flagged for pod in docket.pods),
         verdicts=dict(sorted(Counter(pod.verdict for pod in docket.pods).items())),
         gpu_cards=sum(node.gpu_cards for node in nodes),
@@ -87,9 +103,3 @@ def _totals(cluster: Cluster, nodes: Sequence[NodeRow], docket: Docket) -> Total
         waiting=waiting_requests(docket.pods).with_zeros(allocatable),
         free=Resources.total(node.free for node in real),
     )
-
-
-def _orphans(cluster: Cluster) -> Iterator[Notice]:
-    if pods := cluster.orphans:
-        gone = tuple(dict.fromkeys(pod.node or "" for pod in pods))
-        yield Notice("orphan-pod", count=len(pods), nodes=gone[:EXAMPLES], pods=tuple(p.key for p in pods[:EXAMPLES]))

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from capacity.accelerators.offers import GpuKind
+from capacity.accelerators.offers import GpuKind, own_taint_keys
+from capacity.accelerators.schemes import hami
+from capacity.accelerators.stock import Holding
 from capacity.analysis.nodes import GpuCounts, NodeRow
 from capacity.analysis.pending import Docket
-from capacity.analysis.pods import Holding
+from capacity.analysis.use import Use, UseSummary
 from capacity.cluster.snapshot import Cluster
 from capacity.resources import Resources
-from capacity.resources.names import CPU, MEMORY, PODS, smallest_useful
+from capacity.resources.names import CPU, HAMI_MEMORY, MEMORY, PODS, smallest_useful
 
 SLOT_SIZES = (1, 2, 4, 8)
 _SUMMED = ("capacity", "allocatable", "requested", "free", "unavailable", "unhealthy", "overcommitted")
@@ -35,7 +38,9 @@ class GpuRow(GpuCounts, frozen=True, kw_only=True):
     stranded_by: dict[str, int]
     pending: int
     pending_flexible: int
+    reclaimable: int
     fenced: list[Fenced]
+    use: Use | None = None
 
 
 def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Holding], docket: Docket) -> list[GpuRow]:
@@ -45,8 +50,11 @@ def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Hold
         for counts in node.gpus:
             places[counts.kind].append((node, counts))
     holders: dict[GpuKind, Counter[tuple[Resources, int]]] = defaultdict(Counter)
-    for pod, kind, count in holdings:
-        holders[kind][pod.shape.requests, count] += 1
+    reclaimable: Counter[GpuKind] = Counter()
+    for _, pod, kind, count in holdings:
+        if pod:
+            holders[kind][pod.shape.requests, count] += 1
+            reclaimable[kind] += count if pod.shape.priority < 0 else 0
     pending: Counter[GpuKind] = Counter()
     for (_, kind), count in docket.demand.items():
         pending[kind] += count
@@ -55,7 +63,7 @@ def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Hold
     for kind, found in places.items():
         totals = Resources.total(Resources({name: getattr(counts, name) for name in _SUMMED}) for _, counts in found)
         free = [(node, counts.free) for node, counts in found if counts.free]
-        stranded_by = _stranded(free, holders[kind])
+        stranded_by = _stranded(free, holders[kind], cluster)
         rows.append(
             GpuRow(
                 kind.resource,
@@ -70,22 +78,31 @@ def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Hold
                 stranded_by=dict(sorted(stranded_by.items())),
                 pending=pending[kind],
                 pending_flexible=docket.flexible_demand[kind],
+                reclaimable=reclaimable[kind],
                 fenced=_fenced(kind, free, cluster),
             )
         )
     return sorted(rows, key=gpu_order)
 
 
+def gpus_with_use(rows: Sequence[GpuRow], use: UseSummary) -> list[GpuRow]:
+    return [replace(row, use=use.kinds.get(row.key)) for row in rows]
+
+
 def gpu_order(row: GpuCounts) -> tuple[bool, int, str]:
     return row.unit != "card", -row.capacity, row.key
 
 
-def _stranded(free: list[tuple[NodeRow, int]], holders: Counter[tuple[Resources, int]]) -> Counter[str]:
+def _stranded(
+    free: list[tuple[NodeRow, int]], holders: Counter[tuple[Resources, int]], cluster: Cluster
+) -> Counter[str]:
     """Free GPUs that their node could not feed at this kind's usual ratio, by the resource that runs out first."""
     usual = {name: max(_lower_median(holders, name), Fraction(smallest_useful(name))) for name in (CPU, MEMORY)}
     stranded: Counter[str] = Counter()
     for node, count in free:
         served = {name: node.free.amount(name) // per_gpu for name, per_gpu in usual.items()}
+        if (slots := hami.usable_slots(cluster.node_named[node.name], cluster.pods_on(node.name))) is not None:
+            served[HAMI_MEMORY] = slots
         if not node.free.amount(PODS):
             served = {PODS: 0}
         scarcest = min(served, key=served.__getitem__)
@@ -104,8 +121,9 @@ def _lower_median(holders: Counter[tuple[Resources, int]], name: str) -> Fractio
 
 def _fenced(kind: GpuKind, free: list[tuple[NodeRow, int]], cluster: Cluster) -> list[Fenced]:
     behind: Counter[tuple[str, ...]] = Counter()
+    own = own_taint_keys(kind)
     for node, count in free:
         taints = cluster.node_named[node.name].taints
-        if others := sorted(str(taint) for taint in taints if taint.repels and taint.key != kind.resource):
+        if others := sorted(str(taint) for taint in taints if taint.repels and taint.key not in own):
             behind[tuple(others)] += count
     return [Fenced(taints, count) for taints, count in sorted(behind.items())]

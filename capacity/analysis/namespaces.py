@@ -7,10 +7,13 @@ from typing import Literal
 from msgspec import Struct
 
 from capacity.accelerators.offers import GpuKind
+from capacity.accelerators.schemes import dra
+from capacity.accelerators.stock import Holding
 from capacity.analysis.gpus import GpuRow
 from capacity.analysis.nodes import NodeRow
 from capacity.analysis.pending import Docket, waiting_requests
-from capacity.analysis.pods import Holding
+from capacity.analysis.use import Use, UseSummary
+from capacity.cluster.devices import CLASS_QUOTA_SUFFIX
 from capacity.cluster.quotas import Allowance, allowances
 from capacity.cluster.snapshot import Cluster
 from capacity.cluster.taints import is_tolerated
@@ -61,6 +64,7 @@ class NamespaceGpus(GpuUse, frozen=True, kw_only=True):
     obtainable: int | None
     reserved: int
     limited_by: Limiter | None
+    use: Use | None
 
 
 class NamespaceRow(NamespaceFacts, frozen=True):
@@ -79,8 +83,8 @@ def namespace_uses(
     real = {node.name for node in nodes if not node.virtual}
     fences = {taint for node in nodes if node.gpus for taint in cluster.node_named[node.name].taints if taint.repels}
     held: dict[str, Counter[GpuKind]] = defaultdict(Counter)
-    for pod, kind, count in holdings:
-        held[pod.namespace][kind] += count
+    for namespace, _, kind, count in holdings:
+        held[namespace][kind] += count
     wanted: dict[str, Counter[GpuKind]] = defaultdict(Counter)
     for (namespace, kind), count in docket.demand.items():
         wanted[namespace][kind] += count
@@ -131,14 +135,14 @@ def _quota_row(allowance: Allowance) -> QuotaRow:
 
 def headroom_of(free: Resources, quota_left: Resources) -> tuple[Resources, dict[str, Limiter]]:
     """The lesser of the cluster's room and the quota's, and which of the two that is."""
-    free = free.with_zeros(quota_left)
+    free = free.with_zeros(name for name in quota_left if not name.endswith(CLASS_QUOTA_SUFFIX))
     limiters: dict[str, Limiter] = {
         name: "quota" if name in quota_left and quota_left[name] <= free[name] else "cluster" for name in sorted(free)
     }
     return free.capped_by(quota_left), limiters
 
 
-def namespace_row(use: NamespaceUse, free: Resources, gpus: Sequence[GpuRow]) -> NamespaceRow:
+def namespace_row(use: NamespaceUse, free: Resources, gpus: Sequence[GpuRow], measured: UseSummary) -> NamespaceRow:
     headroom, limited_by = (None, None) if use.quota_left is None else headroom_of(free, use.quota_left)
     return NamespaceRow(
         name=use.name,
@@ -152,17 +156,18 @@ def namespace_row(use: NamespaceUse, free: Resources, gpus: Sequence[GpuRow]) ->
         quotas=use.quotas,
         headroom=headroom,
         limited_by=limited_by,
-        gpus=[_namespace_gpus(use, row) for row in gpus],
+        gpus=[_namespace_gpus(use, row, measured.namespaces.get(use.name, {}).get(row.key)) for row in gpus],
     )
 
 
-def _namespace_gpus(use: NamespaceUse, row: GpuRow) -> NamespaceGpus:
+def _namespace_gpus(use: NamespaceUse, row: GpuRow, measured: Use | None) -> NamespaceGpus:
     own = next((each for each in use.gpus if each.key == row.key), None)
     reserved = sum(fence.free for fence in row.fenced if not {*fence.taints} <= {*use.tolerates})
     obtainable = limited_by = None
     if use.quota_left is not None:
-        headroom, limiters = headroom_of(Resources({row.resource: row.free - reserved}), use.quota_left)
-        obtainable, limited_by = headroom[row.resource], limiters[row.resource]
+        name = dra.quota_resource(row) or row.resource
+        headroom, limiters = headroom_of(Resources({name: row.free - reserved}), use.quota_left)
+        obtainable, limited_by = headroom[name], limiters[name]
     return NamespaceGpus(
         row.resource,
         row.model,
@@ -172,5 +177,6 @@ def _namespace_gpus(use: NamespaceUse, row: GpuRow) -> NamespaceGpus:
         pending=own.pending if own else 0,
         obtainable=obtainable,
         reserved=reserved,
+        use=measured,
         limited_by=limited_by,
     )

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from capacity.accelerators import offers_of
 from capacity.accelerators.offers import GpuKind, Offer
-from capacity.cluster.nodes import Node, NodeState
+from capacity.accelerators.stock import Stock
+from capacity.cluster.nodes import NodeState
 from capacity.cluster.snapshot import Cluster
 from capacity.resources import Resources
 from capacity.resources.names import smallest_useful
@@ -20,10 +20,6 @@ class GpuCounts(GpuKind, frozen=True, kw_only=True):
     unavailable: int
     unhealthy: int
     overcommitted: int
-
-    @property
-    def kind(self) -> GpuKind:
-        return GpuKind(self.resource, self.model, self.unit, self.profile)
 
 
 class NodeRow(Struct, frozen=True):
@@ -44,28 +40,23 @@ class NodeRow(Struct, frozen=True):
     taints: list[str]
 
 
-def node_rows(cluster: Cluster) -> list[NodeRow]:
-    return [_row(node, cluster) for node in cluster.nodes]
-
-
-def _row(node: Node, cluster: Cluster) -> NodeRow:
-    pods, state = cluster.pods_on(node.name), node.state
-    requested = Resources.total([pod.shape.requests for pod in pods]).with_zeros(node.allocatable)
+def node_row(stock: Stock, cluster: Cluster) -> NodeRow:
+    node, state = stock.node, stock.node.state
+    requested = stock.requested.with_zeros(node.allocatable)
     left = node.allocatable.minus_floored(requested)
-    offers = offers_of(node, (name for name, amount in requested.items() if amount))
     return NodeRow(
         name=node.name,
         pool=node.pool,
         open=state == "open",
         virtual=state == "virtual",
         state=state,
-        pods=len(pods),
-        gpu_cards=sum(offer.cards for offer in offers),
+        pods=len(cluster.pods_on(node.name)),
+        gpu_cards=stock.reading.cards,
         allocatable=node.allocatable,
         requested=requested,
         free=left if state == "open" else left.scale(0),
         full=sorted(name for name, has in node.capacity.items() if has and left.amount(name) < smallest_useful(name)),
-        gpus=[_counts(offer, requested.amount(offer.kind.resource), is_open=state == "open") for offer in offers],
+        gpus=[_counts(offer, stock.taken(offer), is_open=state == "open") for offer in stock.reading.offers],
         taints=[str(taint) for taint in node.taints if taint.repels],
     )
 

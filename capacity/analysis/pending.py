@@ -1,7 +1,7 @@
 """Pending pods, each with a verdict that pods in the same position share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -15,6 +15,7 @@ from capacity.placement.fixes.changes import Fix
 from capacity.placement.fixes.search import Fixer
 from capacity.placement.nodetable import Mask
 from capacity.placement.reasons import Reason, reasons_for
+from capacity.placement.rules.dynamic_resources import claimed_gpus, has_bad_selector
 from capacity.placement.scene import Scene
 from capacity.placement.verdicts import Excuse, Hearing, Verdict, case_of, hear
 from capacity.resources import Resources
@@ -61,6 +62,7 @@ class Docket:
     # GPUs that only one kind could serve, by namespace; and GPUs that any of several kinds could.
     demand: Counter[tuple[str, GpuKind]] = field(default_factory=Counter)
     flexible_demand: Counter[GpuKind] = field(default_factory=Counter)
+    bad_selectors: list[str] = field(default_factory=list)  # Pods whose claims have one.
 
 
 def judge_pending(scene: Scene, nodes: Sequence[NodeRow]) -> Docket:
@@ -80,7 +82,9 @@ def judge_pending(scene: Scene, nodes: Sequence[NodeRow]) -> Docket:
                 docket.hearings[key] = hearing
             group_key = digest((owner, case_key))
             docket.pods += [_pending_pod(pod, group_key, key, hearing) for pod in group]
-        _add_demand(docket, pods, hearing, kinds)
+        _add_demand(docket, pods, _gpu_asks(pods[0], hearing, kinds, scene))
+        if has_bad_selector(pods[0], scene):
+            docket.bad_selectors += [pod.key for pod in pods]
     docket.pods.sort(key=lambda pod: (pod.namespace, pod.name))
     return docket
 
@@ -127,11 +131,20 @@ def _nodes_by_kind(nodes: Sequence[NodeRow]) -> Mapping[GpuKind, Mask]:
     return masks
 
 
-def _add_demand(docket: Docket, pods: Sequence[Pod], hearing: Hearing, kinds: Mapping[GpuKind, Mask]) -> None:
-    for resource, asked in pods[0].shape.requests.items():
-        eligible = [kind for kind, at in kinds.items() if kind.resource == resource and hearing.empty.fits[at].any()]
+def _gpu_asks(
+    pod: Pod, hearing: Hearing, kinds: Mapping[GpuKind, Mask], scene: Scene
+) -> Iterator[tuple[int, Set[GpuKind]]]:
+    """How many GPUs, and the kinds that could serve them."""
+    possible = hearing.empty.fits
+    for resource, asked in pod.shape.requests.items():
+        yield asked, {kind for kind, at in kinds.items() if kind.resource == resource and possible[at].any()}
+    yield from claimed_gpus(pod, scene, possible)
+
+
+def _add_demand(docket: Docket, pods: Sequence[Pod], asks: Iterable[tuple[int, Set[GpuKind]]]) -> None:
+    for asked, eligible in asks:
         if asked and len(eligible) == 1:
             for pod in pods:
-                docket.demand[pod.namespace, eligible[0]] += asked
+                docket.demand[pod.namespace, next(iter(eligible))] += asked
         else:
             docket.flexible_demand.update(dict.fromkeys(eligible, asked * len(pods)))

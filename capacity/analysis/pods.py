@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 
 from msgspec import Struct
 
 from capacity.accelerators.offers import GpuKind
-from capacity.analysis.nodes import NodeRow
-from capacity.cluster.pods import Pod
+from capacity.accelerators.stock import Holding
+from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.snapshot import Cluster
 from capacity.resources import Resources
 
@@ -28,24 +29,23 @@ class PodRow(Struct, frozen=True):
     priority: int
     created: datetime | None
     requests: Resources
+    negligible: bool
     gpus: list[HeldGpus]
 
 
-Holding = tuple[Pod, GpuKind, int]
+def is_negligible(pod: Pod) -> bool:
+    """A bound pod that asks for next to nothing makes its node look emptier than it is."""
+    return pod.node is not None and not pod.shape.device_claims and _asks_nothing(pod.shape)
 
 
-def gpu_holdings(cluster: Cluster, nodes: Sequence[NodeRow]) -> list[Holding]:
-    found = []
-    for node in nodes:
-        for kind in (counts.kind for counts in node.gpus if counts.requested):
-            pods = cluster.pods_on(node.name)
-            found += [(pod, kind, count) for pod in pods if (count := pod.shape.requests.amount(kind.resource))]
-    return found
+@lru_cache(maxsize=4096)
+def _asks_nothing(shape: PodShape) -> bool:
+    return shape.requests.is_negligible()
 
 
 def pod_rows(cluster: Cluster, holdings: Sequence[Holding]) -> Iterator[PodRow]:
     held: dict[int, list[HeldGpus]] = {}
-    for pod, kind, count in holdings:
+    for _, pod, kind, count in holdings:
         held.setdefault(id(pod), []).append(HeldGpus(kind.resource, kind.model, kind.unit, kind.profile, count=count))
     for pod in cluster.pods:
         yield PodRow(
@@ -58,5 +58,6 @@ def pod_rows(cluster: Cluster, holdings: Sequence[Holding]) -> Iterator[PodRow]:
             priority=pod.shape.priority,
             created=pod.created,
             requests=pod.shape.requests,
+            negligible=is_negligible(pod),
             gpus=held.get(id(pod), []),
         )

@@ -6,10 +6,12 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from capacity.analysis.analyse import Analysis, Totals
-from capacity.analysis.gpus import GpuRow
+from capacity.analysis.devices import DeviceRow
+from capacity.analysis.gpus import GpuRow, gpus_with_use
 from capacity.analysis.namespaces import NamespaceRow, namespace_row
 from capacity.analysis.nodes import NodeRow
 from capacity.analysis.pending import Judgement, PendingFacts, PendingPod
+from capacity.analysis.use import WorkloadUse, device_with_use
 from capacity.cluster.notices import Notice
 from capacity.placement.fixes.changes import Fix
 from capacity.placement.reasons import Reason
@@ -48,7 +50,8 @@ class Report(Struct, frozen=True):
     gpus: list[GpuRow]
     namespaces: list[NamespaceRow]
     nodes: list[NodeRow]
-    devices: list[object]
+    devices: list[DeviceRow]
+    gpu_use: list[WorkloadUse] | None
     pending: list[PendingRow]
     warnings: list[WarningRow]
 
@@ -70,7 +73,7 @@ def pending_row(pod: PendingPod, judgement: Judgement) -> PendingRow:
 
 def build_report(analysis: Analysis, name: str = "default", *, explain: bool = False) -> Report:
     """With `explain`, each pending pod also lists the nodes that it fits."""
-    docket = analysis.docket
+    docket, measured = analysis.docket, analysis.measured
     pending = [pending_row(pod, docket.judgements[pod.judgement]) for pod in docket.pods]
     if explain:
         lists = {key: _node_lists(analysis, key) for key in docket.hearings}
@@ -79,10 +82,13 @@ def build_report(analysis: Analysis, name: str = "default", *, explain: bool = F
         cluster=name,
         taken_at=analysis.cluster.taken_at,
         totals=analysis.totals,
-        gpus=analysis.gpus,
-        namespaces=[namespace_row(use, analysis.totals.free, analysis.gpus) for use in analysis.namespaces],
+        gpus=gpus_with_use(analysis.gpus, analysis.use),
+        namespaces=[
+            namespace_row(use, analysis.totals.free, analysis.gpus, analysis.use) for use in analysis.namespaces
+        ],
         nodes=analysis.nodes,
-        devices=[],
+        devices=[device_with_use(row, measured.cards if measured else {}) for row in analysis.devices],
+        gpu_use=measured and measured.workloads,
         pending=pending,
         warnings=[warning_row(notice) for notice in analysis.notices],
     )

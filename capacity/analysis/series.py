@@ -1,7 +1,7 @@
 """Figures over time: what is measured at each snapshot, and how old points are folded together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from capacity.analysis.analyse import Analysis
 from capacity.analysis.gpus import GpuRow
 from capacity.analysis.namespaces import GpuUse, headroom_of
+from capacity.analysis.use import Use
 from capacity.resources import Resources
 from capacity.resources.names import Number
 
@@ -53,7 +54,7 @@ class Folded(NamedTuple):
 def measure(analysis: Analysis) -> Iterator[tuple[Subject, Values]]:
     yield CLUSTER, _maps(analysis.totals, *_SUPPLY, "pending", "waiting")
     for row in analysis.gpus:
-        yield Subject("gpu", gpu=row.key), _counts(row, *_SUPPLY)
+        yield Subject("gpu", gpu=row.key), _counts(row, analysis.use.kinds, *_SUPPLY)
     pools = defaultdict(list)
     for node in analysis.nodes:
         if node.pool and not node.virtual:
@@ -63,16 +64,21 @@ def measure(analysis: Analysis) -> Iterator[tuple[Subject, Values]]:
     for use in analysis.namespaces:
         yield Subject("namespace", use.name), _maps(use, "requested", "pending", "waiting", "quota", "quota_left")
         for gpus in use.gpus:
-            yield Subject("namespace-gpu", use.name, gpus.key), _counts(gpus, "requested")
+            yield (
+                Subject("namespace-gpu", use.name, gpus.key),
+                _counts(gpus, analysis.use.namespaces.get(use.name, {}), "requested"),
+            )
 
 
 def _maps(row: object, *names: str) -> Values:
     return {name: resources.numbers() for name in names if (resources := getattr(row, name)) is not None}
 
 
-def _counts(row: GpuRow | GpuUse, *names: str) -> Values:
+def _counts(row: GpuRow | GpuUse, measured: Mapping[str, Use], *names: str) -> Values:
     """Pods that can never fit are in no kind's demand, so all of it is waiting."""
     counts = {name: getattr(row, name) for name in names} | {"pending": row.pending, "waiting": row.pending}
+    if use := measured.get(row.key):
+        counts["idle"] = use.idle
     return {name: {row.resource: count} for name, count in counts.items()}
 
 

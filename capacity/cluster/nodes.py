@@ -2,6 +2,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from capacity.cluster.devices import Device
 from capacity.cluster.taints import BOOTING_PREFIXES, CONTROL_PLANE_KEYS, CORDON, LEAVING_PREFIXES, Taint
 from capacity.resources import Resources
 
@@ -28,6 +29,8 @@ class Node(Struct, frozen=True, gc=False):
     ready: bool = True
     unschedulable: bool = False
     deleting: bool = False
+    hami_register: str = ""
+    devices: tuple[Device, ...] = ()
 
     @property
     def pool(self) -> str | None:

@@ -2,6 +2,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from capacity.cluster.devices import ClaimRef
 from capacity.cluster.selectors import NodeTerm, Selector
 from capacity.cluster.storage import Claim, InlineDisk
 from capacity.cluster.taints import Toleration
@@ -76,13 +77,20 @@ class PodShape(Struct, frozen=True, cache_hash=True, omit_defaults=True):
     spread: tuple[Spread, ...] = ()
     claims: tuple[str, ...] = ()
     disks: tuple[InlineDisk, ...] = ()
-    device_claims: tuple[str, ...] = ()
+    device_claims: tuple[ClaimRef, ...] = ()
+    gpu_containers: tuple[Resources, ...] = ()  # Their own GPU requests, where the total does not tell.
     has_local_data: bool = False
     has_deadline: bool = False
     looks_across_namespaces: bool = False
     # Only a manifest has these: a stored pod that names its node is bound, and its claims exist.
     node_name: str = ""
     new_claims: tuple[Claim, ...] = ()
+
+
+class HamiAllocation(Struct, frozen=True):
+    text: str
+    init_containers: int
+    containers: int
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -94,16 +102,22 @@ class Pod(Struct, frozen=True, gc=False):
     phase: str = "Pending"
     workload: str | None = None  # Such as `Deployment/web`; None if nothing would recreate the pod.
     created: datetime | None = None
+    started: datetime | None = None
     deleted: datetime | None = None  # When the grace period ends.
     permanent: bool = False  # A DaemonSet's or static pod, which stays when its node is drained.
     unready: bool = False
     do_not_disrupt: bool = False
     nominated_node: str | None = None
     scheduler_message: str | None = None
+    hami: HamiAllocation | None = None
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def owner_or_self(self) -> str:
+        return self.workload or f"Pod/{self.name}"
 
     @property
     def finished(self) -> bool:

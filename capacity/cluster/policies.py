@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from capacity.cluster.devices import CLASS_QUOTA_SUFFIX
 from capacity.cluster.selectors import Selector
 from capacity.cluster.taints import Toleration
 from capacity.resources import Resources
@@ -35,6 +36,8 @@ class Quota(Struct, frozen=True):
 
 def quota_resource(key: str) -> str | None:
     """The node resource that a quota key limits. `nvidia.com/gpu` and `limits.nvidia.com/gpu` limit nothing."""
+    if key.endswith(CLASS_QUOTA_SUFFIX):
+        return key
     if key in (PODS, "count/pods"):
         return PODS
     if key.removeprefix("limits.") in (CPU, MEMORY, DISK):

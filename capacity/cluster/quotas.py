@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from capacity.cluster.devices import CLASS_QUOTA_SUFFIX, quota_charge
 from capacity.cluster.pods import PodShape
 from capacity.cluster.policies import Quota, QuotaLine
 from capacity.cluster.selectors import Requirement
@@ -27,6 +28,8 @@ class Allowance(Struct, frozen=True):
         return not (self.line.counts_limits and self.line.resource == DISK)
 
     def cost_of(self, shape: PodShape) -> int:
+        if self.line.resource.endswith(CLASS_QUOTA_SUFFIX):
+            return sum(quota_charge(ref.needs, self.line.resource) for ref in shape.device_claims if ref.needs)
         return (shape.limits if self.line.counts_limits else shape.requests).amount(self.line.resource)
 
 
@@ -43,6 +46,9 @@ def allowances(quota: Quota, cluster: Cluster) -> Iterator[Allowance]:
         summed = (limits if line.counts_limits else requests).amount(line.resource)
         if line.key == "count/pods":
             summed += cluster.finished_pods.get(quota.namespace, 0)
+        elif line.key.endswith(CLASS_QUOTA_SUFFIX) and line.used is None:
+            claims = (claim for claim in cluster.device_claims if claim.namespace == quota.namespace)
+            summed = sum(quota_charge(claim.needs, line.resource) for claim in claims)
         yield Allowance(quota, line, summed if line.used is None else line.used)
 
 

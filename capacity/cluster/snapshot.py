@@ -5,19 +5,13 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from capacity.cluster.devices import ClaimRef, ClaimTemplate, Device, DeviceClaim, DeviceClass, DeviceId, DeviceNeeds
+from capacity.cluster.measurements import CpuUse, GpuSamples
 from capacity.cluster.nodes import Node
 from capacity.cluster.notices import Notice
 from capacity.cluster.pods import Pod
 from capacity.cluster.policies import DisruptionBudget, LimitRange, Namespace, PriorityClass, Quota, RuntimeClass
 from capacity.cluster.storage import AttachLimits, Attachment, Claim, StorageClass, StorageDriver, StorageRoom, Volume
-
-
-class CpuUse(Struct, frozen=True):
-    """Measured CPU use of a node or, with a namespace, of a pod."""
-
-    namespace: str
-    name: str
-    millicores: int | None
 
 
 class Cluster(Struct, frozen=True, dict=True, kw_only=True):
@@ -40,6 +34,11 @@ class Cluster(Struct, frozen=True, dict=True, kw_only=True):
     storage_room: tuple[StorageRoom, ...] = ()
     attach_limits: tuple[AttachLimits, ...] = ()
     attachments: tuple[Attachment, ...] = ()
+    roaming_devices: tuple[Device, ...] = ()  # Those that belong to no one node.
+    device_classes: tuple[DeviceClass, ...] = ()
+    device_claims: tuple[DeviceClaim, ...] = ()
+    claim_templates: tuple[ClaimTemplate, ...] = ()
+    gpu_samples: GpuSamples | None = None
     node_use: tuple[CpuUse, ...] = ()
     pod_use: tuple[CpuUse, ...] = ()
     forbidden: tuple[str, ...] = ()  # Kinds that the API server would not list.
@@ -87,6 +86,7 @@ class Cluster(Struct, frozen=True, dict=True, kw_only=True):
         """Every namespace that anything names, in order."""
         names = {*self.pods_by_namespace, *self.finished_pods}
         names |= {each.namespace for each in self.quotas} | {each.namespace for each in self.limit_ranges}
+        names |= {each.namespace for each in self.device_claims}
         labels = {each.name: each.labels for each in self.namespaces}
         return {
             name: labels.get(name, {}) | {"kubernetes.io/metadata.name": name} for name in sorted({*names, *labels})
@@ -103,3 +103,29 @@ class Cluster(Struct, frozen=True, dict=True, kw_only=True):
     @cached_property
     def storage_class_named(self) -> Mapping[str, StorageClass]:
         return {each.name: each for each in self.storage_classes}
+
+    @cached_property
+    def device_claim_named(self) -> Mapping[tuple[str, str], DeviceClaim]:
+        return {(claim.namespace, claim.name): claim for claim in self.device_claims}
+
+    @cached_property
+    def claim_template_named(self) -> Mapping[tuple[str, str], ClaimTemplate]:
+        return {(each.namespace, each.name): each for each in self.claim_templates}
+
+    def needs_of(self, namespace: str, ref: ClaimRef) -> DeviceNeeds | None:
+        named = self.device_claim_named if ref.claim else self.claim_template_named
+        found = named.get((namespace, ref.claim or ref.template))
+        return ref.needs or (found.needs if found else None)
+
+    @cached_property
+    def claim_holding(self) -> Mapping[DeviceId, DeviceClaim]:
+        return {device: claim for claim in self.device_claims for device in claim.devices}
+
+    @cached_property
+    def claim_users(self) -> Mapping[tuple[str, str], Sequence[Pod]]:
+        """The bound pods that name each device claim."""
+        found = defaultdict(list)
+        for pod in self.pods if self.device_claims else ():
+            for ref in pod.shape.device_claims if pod.node else ():
+                found[pod.namespace, ref.claim].append(pod)
+        return dict(found)

@@ -1,6 +1,6 @@
 """Sets of pods on nodes. A scene adds them up, and a pod with a negative weight cancels itself out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -51,6 +51,11 @@ class Residents:
         np.add.at(totals, nodes, amounts)
         return totals
 
+    def pods_on(self, node: int) -> list[Pod]:
+        index = self._index
+        span = range(*index.first_on[node : node + 2]) if node < self._size else ()
+        return [index.pods[pod] for pod in span if self._weights[pod] > 0]
+
     def marks(self, kind: type) -> Iterable[Mark]:
         return self._index.holders.get(kind, ())
 
@@ -71,6 +76,8 @@ class Moves:
         self._requested: dict[str, Counts] = {}
         self._counts: dict[Query, Counts] = {}
         self._marks: dict[type, dict[Mark, None]] = {}
+        self._by_node: dict[int, list[tuple[Pod, int]]] = {}
+        self._steps_filed = 0
 
     def add(self, pod: Pod, nodes: int | Counts, weight: int = 1) -> None:
         """Put a copy of the pod on each of these distinct nodes; a weight of −1 takes it off."""
@@ -85,6 +92,14 @@ class Moves:
                 counts[at] += weight
         for mark in marks_of(pod):
             self._marks.setdefault(type(mark), {})[mark] = None
+
+    def by_node(self) -> Mapping[int, Sequence[tuple[Pod, int]]]:
+        """Each pod and its weight, in order. Filed only on demand, as few clusters have rules that ask."""
+        for pod, at, weight in self._steps[self._steps_filed :]:
+            for node in at.tolist():
+                self._by_node.setdefault(node, []).append((pod, weight))
+        self._steps_filed = len(self._steps)
+        return self._by_node
 
     def requested(self, resource: str) -> Counts:
         return self._requested.get(resource, np.zeros(0, dtype=np.int64))

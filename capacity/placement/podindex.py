@@ -1,7 +1,7 @@
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -17,11 +17,14 @@ class PodIndex:
     def __init__(self, pods_by_node: Sequence[Sequence[Pod]]) -> None:
         self.pods = list(chain.from_iterable(pods_by_node))
         self.node: Counts = np.repeat(np.arange(len(pods_by_node)), [len(pods) for pods in pods_by_node])
+        self.first_on: list[int] = [0, *accumulate(map(len, pods_by_node))]
         code_of: dict[PodShape, int] = {}
         self._codes = np.array([code_of.setdefault(pod.shape, len(code_of)) for pod in self.pods], dtype=np.int64)
         self._shapes = list(code_of)
         self.resources = {name for shape in self._shapes for name in shape.requests}
         self.matching: Callable[[Query], Counts] = lru_cache(CACHED)(self._matching)
+        # Per-node results that scenes share, by question.
+        self.shared: Callable[[Hashable], dict[int, int]] = lru_cache(CACHED)(lambda _: {})
         self._by_label = lru_cache(64)(self._index_label)
 
     def _per_pod(self, read: Callable[[PodShape], int]) -> Counts:

@@ -14,6 +14,11 @@ class ClaimUse(Struct, frozen=True):
     name: str
 
 
+class DeviceClaimUse(Struct, frozen=True):
+    namespace: str
+    name: str
+
+
 class Repellent(Struct, frozen=True):
     """An anti-affinity term, with the namespace of the pod that carries it."""
 
@@ -22,17 +27,18 @@ class Repellent(Struct, frozen=True):
 
 
 # Something a pod holds that can stand in another pod's way.
-Mark = HostPort | InlineDisk | ClaimUse | Repellent
+Mark = HostPort | InlineDisk | ClaimUse | DeviceClaimUse | Repellent
 
 
 def has_marks(shape: PodShape) -> bool:
-    return bool(shape.host_ports or shape.disks or shape.claims or shape.anti_affinity)
+    return bool(shape.host_ports or shape.disks or shape.claims or shape.device_claims or shape.anti_affinity)
 
 
 def marks_of(pod: Pod) -> Iterator[Mark]:
     yield from pod.shape.host_ports
     yield from pod.shape.disks
     yield from (ClaimUse(pod.namespace, name) for name in pod.shape.claims)
+    yield from (DeviceClaimUse(pod.namespace, ref.claim) for ref in pod.shape.device_claims if ref.claim)
     yield from (Repellent(pod.namespace, term) for term in pod.shape.anti_affinity)
 
 

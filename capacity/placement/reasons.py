@@ -46,7 +46,7 @@ def reasons_for(now: Outcome, empty: Outcome, nodes: NodeTable) -> list[Reason]:
 
 def _funnel(blockers: list[Blocker], left: Mask, nodes: NodeTable, *, lasting: bool) -> Iterator[Reason]:
     # Nodes with no GPU at all go first, or a GPU pod's funnel would dwell on the taints of CPU nodes.
-    for blocker in sorted(blockers, key=lambda blocker: blocker.cause != "not-offered"):
+    for blocker in sorted(blockers, key=lambda blocker: blocker.cause not in ("not-offered", "no-device")):
         asked = most = closest = None
         if blocker.asked is not None and blocker.available is not None:
             asked = to_number(blocker.subject, blocker.asked)

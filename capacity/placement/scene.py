@@ -10,6 +10,7 @@ import numpy as np
 from capacity.cluster.nodes import HOSTNAME, Node
 from capacity.cluster.pods import Pod
 from capacity.cluster.snapshot import Cluster
+from capacity.placement.devicetable import DeviceTable
 from capacity.placement.layers import Layer, Moves, Residents
 from capacity.placement.nodetable import Counts, Mask, NodeTable, is_cordoned
 from capacity.placement.podindex import PodIndex
@@ -31,8 +32,10 @@ class Scene:
     cluster: Cluster
     nodes: NodeTable
     bound: PodIndex
+    devices: DeviceTable
     nominated: Sequence[Pod]
     cordoned: Mask
+    lasting: Residents
     placed: tuple[Layer, ...]
     local: tuple[Layer, ...] = ()
     emptied: bool = False
@@ -46,7 +49,10 @@ class Scene:
         bound = PodIndex([cluster.pods_on(node.name) for node in cluster.nodes])
         nominated = [pod for pod in cluster.pending if pod.nominated_node in nodes.position]
         residents = Residents(bound, np.ones(len(bound.pods), dtype=np.int64), nodes.size)
-        return cls(cluster, nodes, bound, nominated, nodes.flag(is_cordoned), (residents,))
+        lasting = Residents(bound, bound.permanent, nodes.size)
+        return cls(
+            cluster, nodes, bound, DeviceTable(cluster), nominated, nodes.flag(is_cordoned), lasting, (residents,)
+        )
 
     def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
         """A result that holds until a pod is placed or removed."""
@@ -85,6 +91,33 @@ class Scene:
         found = dict.fromkeys(mark for layer in self.placed + self.local for mark in layer.marks(kind))
         return [mark for mark in found if isinstance(mark, kind)]
 
+    def occupants(self, node: int) -> tuple[list[Pod], list[Pod]]:
+        """The snapshot's pods that are still on a node, and those that were put there since, in order."""
+        stayers: list[Pod] = []
+        newcomers: list[Pod] = []
+        for layer in self.placed:
+            if isinstance(layer, Residents):
+                stayers += layer.pods_on(node)
+            elif isinstance(layer, Moves):
+                for pod, weight in layer.by_node().get(node, ()):
+                    if weight > 0:
+                        newcomers.append(pod)
+                    else:
+                        stayers = [each for each in stayers if each is not pod]
+        return stayers, newcomers
+
+    def per_node(self, question: Hashable, among: Mask, answer: Callable[[int], int]) -> Counts:
+        """For what has to be worked out node by node, from its occupants. Scenes share what no move has touched."""
+        known = self.bound.shared((question, self.placed[0]))
+        touched = {node for layer in self.placed if isinstance(layer, Moves) for node in layer.by_node()}
+        answers = self.nodes.zeros()
+        for node in np.flatnonzero(among).tolist():
+            if node in touched or node >= len(self.cluster.nodes):
+                answers[node] = answer(node)
+            else:
+                answers[node] = known[node] if node in known else known.setdefault(node, answer(node))
+        return answers
+
     def views(self, pod: Pod) -> Iterator["Scene"]:
         """The scenes in which a pod must pass: with the nominated pods that outrank it, and without them."""
         if not any(other.shape.priority >= pod.shape.priority for other in self.nominated):
@@ -110,8 +143,7 @@ class Scene:
         """Every node well and uncordoned, with only DaemonSet and static pods left."""
 
         def work_out() -> Scene:
-            lasting = Residents(self.bound, self.bound.permanent, self.nodes.size)
-            return replace(self, placed=(lasting,), nominated=(), cordoned=~self.nodes.every(), emptied=True)
+            return replace(self, placed=(self.lasting,), nominated=(), cordoned=~self.nodes.every(), emptied=True)
 
         return self.remember("empty", work_out)
 

@@ -10,9 +10,10 @@ import numpy as np
 from capacity.cluster.pods import DEFAULT_SCHEDULER, Pod
 from capacity.placement.filtering import Outcome, run_rules
 from capacity.placement.nodetable import UNLIMITED, Mask, is_down, is_open
+from capacity.placement.rules.hami_cards import is_hami_node
 from capacity.placement.rules.inter_pod_affinity import repellents_of
 from capacity.placement.scene import Scene
-from capacity.resources.names import is_extended
+from capacity.resources.names import HAMI_RESOURCES, is_extended
 
 Verdict = Literal["gated", "fits", "never", "preempts", "unavailable", "fragmented", "waiting", "unknown"]
 # Why a pod that fits nowhere may yet start with nobody touching it.
@@ -46,17 +47,18 @@ def hear(pod: Pod, scene: Scene) -> Hearing:
 def case_of(pod: Pod, scene: Scene) -> Hashable:
     """All that a hearing depends on. Pods with the same case share one."""
     shape = pod.shape
+    has_claims = bool(shape.claims or shape.device_claims)
     selectors = [term.selector for term in shape.affinity + shape.anti_affinity] + [r.selector for r in shape.spread]
     keys = {need.key for selector in selectors for need in selector or ()}
     keys.update(key for rule in shape.spread for key in rule.match_label_keys)
     repellents = tuple(repellents_of(pod, next(scene.views(pod))))
     return (
         shape,
-        pod.namespace if selectors or shape.claims or repellents else None,
+        pod.namespace if selectors or has_claims or repellents else None,
         tuple((key, pod.labels.get(key)) for key in sorted(keys)),
         repellents,
         pod.key if pod.nominated_node else None,
-        bool(shape.claims) and _is_new(pod, scene),
+        has_claims and _is_new(pod, scene),
     )
 
 
@@ -69,7 +71,7 @@ def _verdict(pod: Pod, scene: Scene, now: Outcome, empty: Outcome, by_preemption
         return "unknown" if now.unchecked else "preempts"
     if scene.nodes.flag(is_down)[empty.fits].all():
         return "unavailable"
-    return "fragmented" if _is_fragmented(pod, scene, empty.fits & scene.nodes.flag(is_open)) else "waiting"
+    return "fragmented" if _is_fragmented(pod, scene, now, empty.fits & scene.nodes.flag(is_open)) else "waiting"
 
 
 def _is_another_schedulers_resource(pod: Pod, scene: Scene) -> bool:
@@ -77,14 +79,19 @@ def _is_another_schedulers_resource(pod: Pod, scene: Scene) -> bool:
     if pod.shape.scheduler == DEFAULT_SCHEDULER:
         return False
     asked = [name for name, amount in pod.shape.requests.items() if amount]
+    if scene.nodes.flag(is_hami_node).any():
+        asked = [name for name in asked if name not in HAMI_RESOURCES]
     return any(not scene.nodes.allocatable(name).any() for name in asked)
 
 
-def _is_fragmented(pod: Pod, scene: Scene, among: Mask) -> bool:
+def _is_fragmented(pod: Pod, scene: Scene, now: Outcome, among: Mask) -> bool:
+    needs = [(asked, scene.free(name)) for name, asked in pod.shape.requests.items() if name not in HAMI_RESOURCES]
+    needs += [
+        (b.asked or 0, b.available) for b in now.blockers if b.cause == "device-shortage" and b.available is not None
+    ]
     alone = among.copy()
-    for resource, asked in pod.shape.requests.items():
+    for asked, free in needs:
         if asked:
-            free = scene.free(resource)
             alone &= free >= asked
             if np.clip(free[among], 0, min(asked, UNLIMITED)).sum(dtype=np.float64) < asked:
                 return False

@@ -9,6 +9,10 @@ MEMORY = "memory"
 DISK = "ephemeral-storage"
 PODS = "pods"
 NVIDIA_GPU = "nvidia.com/gpu"
+# What a container may ask of each card on a HAMi node: MiB, percent of its memory, and percent of its cores.
+HAMI_RESOURCES = HAMI_MEMORY, HAMI_PERCENT, HAMI_CORES = tuple(
+    f"{NVIDIA_GPU}{name}" for name in ("mem", "mem-percentage", "cores")
+)
 
 Number = int | float
 

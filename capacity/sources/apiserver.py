@@ -1,8 +1,8 @@
 """A live API server. Every request here is a GET."""
 
-import ssl
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 from http import HTTPStatus
 from typing import Any
@@ -15,8 +15,9 @@ from capacity.cluster.notices import Notice
 from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError
 from capacity.sources.collector import Collector
-from capacity.sources.kinds import KINDS, Kind
+from capacity.sources.kinds import KIND_NAMED, KINDS, Kind
 from capacity.sources.kinds.wire import Wire
+from capacity.sources.network import cause_of
 
 PAGE_SIZE = 2000
 CONNECT_SECONDS = 10
@@ -68,6 +69,8 @@ def read_api_server(configuration: Any, taken_at: datetime, page_size: int = PAG
                 collector.forget(kind)
                 if status != HTTPStatus.NOT_FOUND:
                     unread.append(kind)
+    if KIND_NAMED["ResourceClaim"] in unread:  # Every device would look free.
+        collector.forget(KIND_NAMED["ResourceSlice"])
     notices = [Notice("forbidden", kind.resource) for kind in unread if not kind.add_on]
     return collector.cluster(taken_at, forbidden=[kind.name for kind in unread], notices=notices)
 
@@ -78,6 +81,10 @@ def _list(client: "_Client", kind: Kind, collector: Collector) -> None:
             for items in client.pages(kind):
                 collector.add(kind, items)
         except _RefusedError as error:
+            if error.status == HTTPStatus.NOT_FOUND and kind.older_versions:
+                older, *oldest = kind.older_versions
+                _list(client, replace(kind, api_version=f"{kind.group}/{older}", older_versions=(*oldest,)), collector)
+                return
             if error.status != HTTPStatus.GONE or not attempts_left:
                 raise
             collector.forget(kind)  # The page token expired, and only a fresh list is consistent.
@@ -126,23 +133,13 @@ class _Client:
             reply = self._api.call_api(*request, _request_timeout=timeouts)
             body = reply.read()
         except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
-            raise InputError(f"cannot list {kind.resource}: {_cause(error)}") from None
+            raise InputError(f"cannot list {kind.resource}: {cause_of(error)}") from None
         if reply.status != HTTPStatus.OK:
             raise _RefusedError(f"cannot list {kind.resource}: {_refusal(kind, reply.status, body)}", reply.status)
         try:
             return msgspec.json.decode(body, type=_Page)
         except msgspec.DecodeError:
             raise InputError(f"cannot list {kind.resource}: the reply is not a Kubernetes list") from None
-
-
-def _cause(error: BaseException) -> str:
-    while isinstance(inner := getattr(error, "reason", None) or error.__cause__ or error.__context__, BaseException):
-        error = inner
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"the server's certificate is not trusted ({error.verify_message})"
-    if isinstance(error, TimeoutError):
-        return "the server did not answer in time"
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)[:300] or type(error).__name__
 
 
 def _refusal(kind: Kind, status: int, body: bytes) -> str:

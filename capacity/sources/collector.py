@@ -1,14 +1,16 @@
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from capacity.cluster.notices import Notice
 from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError
 from capacity.sources.kinds import KINDS, Kind
+from capacity.sources.kinds.devices import current_devices
 
 
 class Collector:
@@ -47,11 +49,15 @@ class Collector:
         for kind in KINDS:
             found = self._found[kind.name]
             fields[kind.field] = tuple(found[key] for key in sorted(found))
-        pods = fields.pop("pods")
+        pods, on_node = fields.pop("pods"), defaultdict(list)
+        for device in current_devices(fields.pop("device_slices")):
+            on_node[device.node].append(device)
+        fields["nodes"] = tuple(replace(node, devices=tuple(on_node[node.name])) for node in fields["nodes"])
         return Cluster(
             taken_at=taken_at,
             pods=tuple(pod for pod in pods if not pod.finished),
             finished_pods=dict(Counter(pod.namespace for pod in pods if pod.finished)),
+            roaming_devices=tuple(on_node[""]),
             forbidden=tuple(forbidden),
             absent=tuple(absent),
             notices=tuple(notices),

@@ -7,11 +7,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from capacity.accelerators.models import is_model
-from capacity.cluster.pods import HostPort, Pod
+from capacity.accelerators.offers import GpuKind, own_taint_keys
+from capacity.accelerators.schemes import dra, hami
+from capacity.cluster.devices import CLASS_QUOTA_SUFFIX, ClaimRef, DeviceAsk, DeviceNeeds
+from capacity.cluster.pods import DEFAULT_SCHEDULER, HostPort, Pod
 from capacity.cluster.snapshot import Cluster
 from capacity.cluster.storage import Claim
 from capacity.cluster.taints import Toleration
 from capacity.errors import FieldError, InputError, choices
+from capacity.placement.rules.hami_cards import is_hami_node
 from capacity.placement.scene import Scene
 from capacity.resources import Resources, parse_quantity
 from capacity.resources.layers import DEFAULT_REQUEST, layered
@@ -46,6 +50,8 @@ class Candidate:
     gpu_model: str | None
     requests_from: dict[str, str]
     refusals: list[str]
+    claimed: Resources = field(default_factory=Resources)  # GPUs that it asks for through DRA.
+    gpu_kinds: list[GpuKind] = field(default_factory=list)  # What `gpu` stands for, if the query says `gpu`.
     replaces: list[Pod] = field(default_factory=list)  # The manifest's own pods that exist already.
     notes: list[str] = field(default_factory=list)
 
@@ -66,6 +72,8 @@ def candidate_of(query: Query, scene: Scene, presets: Mapping[str, Preset]) -> C
         found.notes.append(f"Nothing is known of the namespace {found.namespace}, so no quota binds.")
     ports = found.pod.shape.host_ports + (tuple(map(HostPort, query.ports)) if isinstance(query.ports, list) else ())
     shape = replace(found.pod.shape, host_ports=ports)
+    if shape.scheduler == DEFAULT_SCHEDULER and scene.nodes.flag(is_hami_node).any():
+        shape = replace(shape, scheduler=hami.SCHEDULER)  # As HAMi's webhook would.
     found.pod = replace(found.pod, shape=shape, labels=found.pod.labels | REPLICA_LABEL)
     return found
 
@@ -81,7 +89,7 @@ def checked_requests(requests: Mapping[str, Quantity], gpu: str = NVIDIA_GPU) ->
             amount = Resources.parse({name: quantity})[name]
         except InputError as error:
             raise FieldError(place, str(error).removeprefix(f"{name}: ")) from None
-        if is_extended(name) and amount != parse_quantity(quantity):
+        if (is_extended(name) or given == "gpu") and amount != parse_quantity(quantity):
             raise FieldError(place, "devices come in whole numbers")
         if name == PODS and amount != 1:
             raise FieldError(place, "each replica is one pod; use `replicas`")
@@ -93,7 +101,8 @@ def checked_requests(requests: Mapping[str, Quantity], gpu: str = NVIDIA_GPU) ->
 
 def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
     cluster, model = scene.cluster, query.gpu_model or preset.gpu_model
-    gpu = _gpu_resource(model, scene)
+    kinds = _gpu_kinds(model, scene)
+    gpu = kinds[0].resource if kinds else NVIDIA_GPU
     asked, saved = checked_requests(query.requests or {}, gpu), checked_requests(preset.requests, gpu)
     request, origins = layered(
         {
@@ -104,21 +113,40 @@ def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
         }
     )
     quantities: dict[str, Quantity] = {**request.quantities(), **saved, **asked}  # As written, so that slips show.
+    tolerated = {name for name in request if is_extended(name) and request[name]}
+    tolerated.update(
+        key for kind in scene.nodes.gpu_kinds if request.amount(kind.resource) for key in own_taint_keys(kind)
+    )
+    claims: tuple[ClaimRef, ...] = ()
+    if kinds and (quota_key := dra.quota_resource(kinds[0])) and quantities.pop(gpu, None) and request[gpu]:
+        device_class, keys = quota_key.removesuffix(CLASS_QUOTA_SUFFIX), tuple(kind.key for kind in kinds)
+        claims = (
+            ClaimRef(needs=DeviceNeeds(((DeviceAsk("gpu", device_class, count=request[gpu], gpu_kinds=keys),),))),
+        )
     spec = PodSpec(
         containers=(WireContainer("main", Requirements(quantities, quantities)),),
-        tolerations=tuple(Toleration(name, "Exists") for name in request if is_extended(name) and request[name]),
+        tolerations=tuple(Toleration(key, "Exists") for key in sorted(tolerated)),
     )
     spec = admission.with_classes(spec, query.labels, cluster)
-    pod = Pod(query.namespace or "default", "what-if", shape_of(spec), query.labels)
+    pod = Pod(query.namespace or "default", "what-if", replace(shape_of(spec), device_claims=claims), query.labels)
     refusals = list(admission.refusals(spec, pod.shape, query.namespace, cluster))
-    return Candidate(pod, query.namespace, query.replicas or 1, model, origins, refusals)
+    return Candidate(
+        pod,
+        query.namespace,
+        query.replicas or 1,
+        model,
+        origins,
+        refusals,
+        request.only([gpu] if claims else []),
+        kinds if "gpu" in {*(query.requests or ()), *preset.requests} else [],
+    )
 
 
-def _gpu_resource(model: str | None, scene: Scene) -> str:
-    """What `gpu` stands for: the resource of the model's whole cards, and NVIDIA's if there is a choice."""
+def _gpu_kinds(model: str | None, scene: Scene) -> list[GpuKind]:
+    """What `gpu` stands for: the kinds of one resource and unit. Whole cards come first, and then NVIDIA's plugin."""
     named = [kind for kind in scene.nodes.gpu_kinds if model is None or is_model(model, kind.model)]
-    best = min(named, key=lambda kind: (kind.unit != "card", kind.resource != NVIDIA_GPU, kind.key), default=None)
-    return best.resource if best else NVIDIA_GPU
+    named.sort(key=lambda kind: (kind.unit != "card", kind.resource != NVIDIA_GPU, "/" not in kind.resource, kind.key))
+    return [kind for kind in named if (kind.resource, kind.unit) == (named[0].resource, named[0].unit)]
 
 
 def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candidate:
@@ -138,6 +166,7 @@ def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candid
     shape = replace(
         shape,
         node_name=spec.node_name,
+        device_claims=tuple(_spelt_out(ref, manifest, namespace, cluster) for ref in shape.device_claims),
         claims=tuple(name for name in shape.claims if name not in made),
         new_claims=tuple(_with_class(claim, namespace, cluster) for claim in (*to_come, *manifest.own_claims)),
     )
@@ -151,6 +180,13 @@ def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candid
         replaces=[pod for pod in cluster.pods_by_namespace.get(namespace, ()) if _is_of(manifest, pod)],
         notes=list(_notes(query, manifest, cluster)),
     )
+
+
+def _spelt_out(ref: ClaimRef, manifest: Manifest, namespace: str, cluster: Cluster) -> ClaimRef:
+    """With the needs of a claim that is still to be made, since those count against quotas."""
+    if (namespace, ref.claim) in cluster.device_claim_named:
+        return ref
+    return replace(ref, needs=manifest.device_needs.get(ref) or cluster.needs_of(namespace, ref))
 
 
 def _with_class(claim: Claim, namespace: str, cluster: Cluster) -> Claim:

@@ -1,12 +1,13 @@
 """The rules that only a query can add: a GPU model, a number of free ports, and `where`."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from capacity.accelerators import offers_of
 from capacity.accelerators.models import is_model
+from capacity.accelerators.offers import GpuKind
 from capacity.cluster.nodes import Node
 from capacity.cluster.pods import HostPort, Pod
 from capacity.cluster.selectors import equal_to
@@ -16,15 +17,20 @@ from capacity.placement.replicas import MAX_PER_NODE
 from capacity.placement.rules import RULES
 from capacity.placement.rules.base import Blocker, Room, Rule
 from capacity.placement.scene import Scene
-from capacity.whatif.candidate import REPLICA_LABEL
+from capacity.whatif.candidate import REPLICA_LABEL, Candidate
 from capacity.whatif.query import Query, Where
 from capacity.wording.units import counted
 
+_UNITS = {"card": "whole cards of this kind", "mig": "MIG instances", "shared": "shared GPUs"}
 _COMPARISONS = {"<": operator.lt, "=": operator.eq, ">": operator.gt}
 
 
-def rules_for(query: Query, gpu_model: str | None) -> list[Rule]:
-    rules = [_model_rule(gpu_model)] if gpu_model else []
+def rules_for(query: Query, candidate: Candidate) -> list[Rule]:
+    rules = []
+    if model := candidate.gpu_model:
+        rules.append(_kind_rule(model, lambda kind: is_model(model, kind.model)))
+    if kinds := candidate.gpu_kinds:  # One resource may stand for cards here and for slices there.
+        rules.append(_kind_rule(_UNITS[kinds[0].unit], kinds.__contains__))
     if query.drain:
         rules.append(Rule("Drain", lambda _, scene: [Blocker("drained", scene.nodes.named(query.drain))]))
     if query.where:
@@ -35,15 +41,16 @@ def rules_for(query: Query, gpu_model: str | None) -> list[Rule]:
     return rules
 
 
-def _models(node: Node) -> str:
-    return "\n".join(offer.kind.model for offer in offers_of(node))
+def _kinds(node: Node) -> str:
+    return "\0".join(offer.kind.key for offer in offers_of(node))
 
 
-def _model_rule(wanted: str) -> Rule:
+def _kind_rule(subject: str, is_wanted: Callable[[GpuKind], bool]) -> Rule:
     def blockers(pod: Pod, scene: Scene) -> Iterator[Blocker]:
-        codes, code_of = scene.nodes.grouped(_models)
-        accepted = np.array([any(is_model(wanted, each) for each in (models or "").splitlines()) for models in code_of])
-        yield Blocker("gpu-model", ~accepted[codes], wanted)
+        codes, code_of = scene.nodes.grouped(_kinds)
+        wanted = {kind.key for kind in scene.nodes.gpu_kinds if is_wanted(kind)}
+        accepted = np.array([not wanted.isdisjoint((keys or "").split("\0")) for keys in code_of])
+        yield Blocker("gpu-model", ~accepted[codes], subject)
 
     return Rule("GpuModel", blockers)
 

@@ -17,6 +17,7 @@ from capacity.placement.fixes.search import Fixer
 from capacity.placement.nodetable import UNLIMITED, Counts, Mask
 from capacity.placement.reasons import Reason, reasons_for
 from capacity.placement.replicas import Most, Placer
+from capacity.placement.rules.dynamic_resources import claimed_gpus
 from capacity.placement.scene import Scene
 from capacity.resources.layers import batch_units
 from capacity.resources.names import CPU, to_number
@@ -51,7 +52,7 @@ class Fitting:
 
     def __init__(self, query: Query, candidate: Candidate, scene: Scene, idle: Counts | None) -> None:
         self._query, self._candidate, self._pod = query, candidate, candidate.pod
-        self._rules = rules_for(query, candidate.gpu_model)
+        self._rules = rules_for(query, candidate)
         self._uncounted_fds = scene.nodes.allocatable(FDS) == 0
         self._scene = replace(scene, extra_room={FDS: self._uncounted_fds * UNLIMITED})
         self._quotas = self._quota_room(self._pod)
@@ -105,8 +106,15 @@ class Fitting:
         )
 
     def _answer(self, attempt: _Attempt, revocable: Revocable | None) -> Answer:
-        candidate, requests, nodes = self._candidate, self._pod.shape.requests, self._scene.nodes.nodes
+        candidate, requests, nodes = (
+            self._candidate,
+            self._pod.shape.requests + self._candidate.claimed,
+            self._scene.nodes.nodes,
+        )
         fits, most = len(attempt.placed) == candidate.replicas, min(attempt.most.copies, self._allowed)
+        claimed = sum(
+            count for count, kinds in claimed_gpus(self._pod, self._scene, self._scene.nodes.every()) if kinds
+        )
         limited_by: Literal["cluster", "quota", "admission"] = "cluster"
         bottleneck = attempt.bottleneck
         if candidate.refusals:
@@ -119,7 +127,7 @@ class Fitting:
             replicas=candidate.replicas,
             requests=requests,
             requests_from=candidate.requests_from,
-            batch=batch_units(requests, gpus_in(requests)),
+            batch=batch_units(requests, gpus_in(requests) + claimed),
             max_replicas=most,
             max_replicas_exact=attempt.most.exact or limited_by != "cluster",
             limited_by=limited_by,

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from capacity.cluster.devices import ClaimRef, DeviceNeeds
 from capacity.cluster.storage import Claim
 from capacity.errors import FieldError, InputError
 from capacity.sources.documents import read_documents
+from capacity.sources.kinds.devices import WireClaimTemplate, WireDeviceClaim, claim_template, device_claim
 from capacity.sources.kinds.podspec import PodSpec
 from capacity.sources.kinds.storage import StorageMetadata, WireClaim, claim
 from capacity.sources.kinds.wire import Decoder, Wire
@@ -51,7 +53,8 @@ class Manifest(NamedTuple):
     spec_path: str
     replicas: int
     own_claims: list[Claim]  # Made anew for each replica.
-    other_claims: list[Claim]  # Beside the workload in the same file.
+    other_claims: list[Claim]  # Beside the workload in the same file, as are the next.
+    device_needs: dict[ClaimRef, DeviceNeeds]
 
 
 def parse_manifest(given: dict[str, Any] | str) -> Manifest:
@@ -94,7 +97,18 @@ def parse_manifest(given: dict[str, Any] | str) -> Manifest:
         replicas=_replicas(controller, ".".join(("manifest", *path[:-1]))),
         own_claims=own_claims,
         other_claims=others,
+        device_needs=dict(_device_needs(objects)),
     )
+
+
+def _device_needs(objects: list[dict[str, Any]]) -> Iterator[tuple[ClaimRef, DeviceNeeds]]:
+    for each in objects:
+        if each["kind"] == "ResourceClaim":
+            named = device_claim(_read(each, (), WireDeviceClaim))
+            yield ClaimRef(claim=named.name), named.needs
+        elif each["kind"] == "ResourceClaimTemplate":
+            template = claim_template(_read(each, (), WireClaimTemplate))
+            yield ClaimRef(template=template.name), template.needs
 
 
 def _objects(given: dict[str, Any] | str) -> Iterator[dict[str, Any]]:

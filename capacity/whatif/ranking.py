@@ -19,23 +19,23 @@ def ranked(pack: bool, first: Sequence[int], pinned: Sequence[int]) -> Chooser:
         for node in (*pinned[replica : replica + 1], *first):
             if allowed[node]:
                 return node
-        columns = [*map(scene.free, (DISK, MEMORY, CPU)), _free_gpus(scene)]
-        return _least(allowed, columns if pack else [-column for column in columns])
+        columns = [*map(scene.free, (DISK, MEMORY, CPU)), free_gpus(scene)]
+        return least(allowed, columns if pack else [-column for column in columns])
 
     return choose
 
 
 def snuggest(pod: Pod, scene: Scene, allowed: Mask) -> int:
     """The node that leaves the most room for whatever comes next."""
-    spoils_gpus = scene.nodes.flag(has_gpus) * np.int64(not gpus_in(pod.shape.requests))
-    return _least(allowed, [spoils_gpus, _free_gpus(scene), scene.free(CPU), scene.free(MEMORY)])
+    spoils_gpus = scene.nodes.flag(has_gpus) * np.int64(not (gpus_in(pod.shape.requests) or pod.shape.device_claims))
+    return least(allowed, [spoils_gpus, free_gpus(scene), scene.free(CPU), scene.free(MEMORY)])
 
 
-def _free_gpus(scene: Scene) -> Counts:
+def free_gpus(scene: Scene) -> Counts:
     return sum(map(scene.free, {kind.resource for kind in scene.nodes.gpu_kinds}), scene.nodes.zeros())
 
 
-def _least(allowed: Mask, columns: Sequence[Counts]) -> int:
+def least(allowed: Mask, columns: Sequence[Counts]) -> int:
     """Ties go to the first by name, which is the table's order."""
     nodes = np.flatnonzero(allowed)
     for column in columns:

@@ -3,6 +3,8 @@ from capacity.wording.units import counted, listing
 
 
 def message_of(notice: Notice) -> str:
+    nodes = f"{counted(notice.count, 'node')} ({listing(notice.nodes, notice.count)})"
+    pods = f"{counted(notice.count, 'pod')} ({listing(notice.pods, notice.count)})"
     match notice.code:
         case "no-pods":
             return "The dump has no pods, so every node looks empty. Add `pods` and -A to the kubectl command."
@@ -12,8 +14,23 @@ def message_of(notice: Notice) -> str:
         case "partial-list":
             return f"The dump holds only the first pages of a {notice.subject or 'list'}. Save it with kubectl."
         case "orphan-pod":
-            pods = f"{counted(notice.count, 'pod')} ({listing(notice.pods, notice.count)})"
             return f"Left out of the totals: {pods} bound to a node that is gone, such as {notice.nodes[0]}."
         case "forbidden":
             return f"Not allowed to list {notice.subject}, so what depends on them is unknown. Grant `list` on them."
+        case "gpu-not-advertised":
+            return f"GPU labels but no GPUs on {nodes}. Check the driver and the device plugin."
+        case "gpu-labels":
+            return f"On {nodes}, {notice.subject}."
+        case "gpu-advertised-twice":
+            return f"Both a device plugin and a DRA driver offer the GPUs of {nodes}, so they are in two rows."
+        case "gpu-annotation":
+            return f"The annotation {notice.subject} is malformed on {nodes}, so single cards are unknown there."
+        case "gpu-share-unknown":
+            return f"No readable HAMi allocation on {pods}, so free GPU memory is unknown on the same node."
+        case "device-selector":
+            return f"A device selector cannot be evaluated for {pods}."
+        case "no-claims":
+            return f"Pods hold device claims, but the dump has no {notice.subject}s, so DRA GPUs are miscounted."
+        case "prometheus":
+            return f"GPU use is unknown, because Prometheus could not tell: {notice.subject}."
     return notice.code

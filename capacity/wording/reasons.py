@@ -26,6 +26,7 @@ POD_CAUSES = {
     "claim-deleting": "Its claim {subject} is being deleted",
     "claim-unbound": "Its claim {subject} is not bound to a volume",
     "claim-in-use": "Its claim {subject} is ReadWriteOncePod, and another pod is using it",
+    "device-class": "There is no DeviceClass named {subject}",
     "quota": "Quota {subject}",
     "refused": "The API server would refuse it: {subject}",
     "room": "There is room for only {subject}",
@@ -39,6 +40,14 @@ CAUSES = {
     "cordon": Phrases("is|are uncordoned", "is|are cordoned"),
     "not-offered": Phrases("has|have {resource}", "has|have no {resource}"),
     "shortage": Phrases("has|have {asked}{free}", "has|have less than {asked}{free}"),
+    "no-device": Phrases("has|have {subject}", "has|have no {subject}"),
+    "device-shortage": Phrases("has|have {asked}{free}", "has|have fewer than {asked}{free}"),
+    "devices": Phrases(
+        "has|have devices that meet its claims", "has|have no{free} devices that meet its claims together"
+    ),
+    "card-share": Phrases(
+        "has|have cards with enough memory and cores{free}", "has|have too few cards with enough memory and cores{free}"
+    ),
     "pod-slots": Phrases("has|have a free pod slot", "is|are at the limit of pods"),
     "host-port": Phrases("has|have host port {subject} free", "has|have host port {subject} taken"),
     "disk-in-use": Phrases("is|are not using disk {subject}", "is|are using disk {subject} already"),
@@ -66,6 +75,9 @@ CAUSES = {
     "free-ports": Phrases("has|have {subject} free", "does|do not have {subject} free"),
     "where": Phrases("meets|meet the `where` conditions", "does|do not meet the `where` conditions"),
 }
+
+
+_SHORTAGES = ("shortage", "device-shortage")
 
 
 class Step(NamedTuple):
@@ -107,7 +119,7 @@ def last_straw(reasons: Sequence[Reason]) -> str:
         if reason.remaining == 0:
             if reason.cause in POD_CAUSES:
                 return sentence(reason)
-            return _shortage(reason, narrowed) if reason.cause == "shortage" else _nobody(reason, narrowed)
+            return _shortage(reason, narrowed) if reason.cause in _SHORTAGES else _nobody(reason, narrowed)
         if narrowed is None or reason.remaining < narrowed.remaining:
             narrowed = reason
     return ""
@@ -144,7 +156,7 @@ def _step(reason: Reason) -> str:
     passing = _phrase(CAUSES[reason.cause].passing, reason, max(reason.remaining, 1))
     if reason.remaining:
         return f"{number(reason.remaining)} {passing}"
-    if reason.cause == "shortage" and reason.asked is not None and reason.most is not None:
+    if reason.cause in _SHORTAGES and reason.asked is not None and reason.most is not None:
         gap = from_number(reason.subject, reason.asked) - from_number(reason.subject, reason.most)
         short = amount(reason.subject, to_number(reason.subject, gap))
         return f"none {passing}; the closest is {reason.closest}, {short} short"

@@ -1,16 +1,25 @@
 """Amounts as people say them. All take the numbers of a report: cores and bytes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
+
+from msgspec.structs import replace
 
 from capacity.accelerators import is_gpu
 from capacity.accelerators.models import short_name
 from capacity.accelerators.offers import UNKNOWN_MODEL, GpuKind
 from capacity.resources import Resources
-from capacity.resources.names import CPU, DISK, MEMORY, NVIDIA_GPU, PODS, Number, by_importance, is_bytes
+from capacity.resources.names import CPU, DISK, HAMI_MEMORY, MEMORY, NVIDIA_GPU, PODS, Number, by_importance, is_bytes
 
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
-_RESOURCE_NAMES = {CPU: "CPU", MEMORY: "memory", DISK: "disk", PODS: "pod slots", NVIDIA_GPU: "GPUs"}
+_RESOURCE_NAMES = {
+    CPU: "CPU",
+    MEMORY: "memory",
+    DISK: "disk",
+    PODS: "pod slots",
+    NVIDIA_GPU: "GPUs",
+    HAMI_MEMORY: "GPU memory",
+}
 
 
 def number(value: Number, places: int = 3) -> str:
@@ -21,6 +30,10 @@ def number(value: Number, places: int = 3) -> str:
 
 def counted(count: Number, noun: str, plural: str = "") -> str:
     return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
+
+
+def percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.0%}"
 
 
 def size(value: Number, places: int = 1) -> str:
@@ -45,6 +58,8 @@ def amount(resource: str, value: Number) -> str:
     if is_bytes(resource):
         return f"{size(value, 2)} of {resource_name(resource)}"
     noun = {CPU: "core", PODS: "pod slot", NVIDIA_GPU: "GPU"}.get(resource)
+    if noun is None and resource.endswith((" devices", "GPUs")):  # A claim's.
+        noun = resource.removesuffix("s")
     return counted(value, noun) if noun else f"{number(value)} {resource}"
 
 
@@ -60,14 +75,17 @@ def requests(resources: Resources) -> str:
     )
 
 
-def gpu_name(kind: GpuKind, among: Iterable[GpuKind] = ()) -> str:
+def gpu_name(kind: GpuKind, among: Sequence[GpuKind] = ()) -> str:
     """The common name, or the whole label if another model `among` these has the same one."""
     name = short_name(kind.model)
     if kind.model == UNKNOWN_MODEL:
         name = f"unlabelled {resource_name(kind.resource)}"
     elif any(other.model != kind.model and short_name(other.model) == name for other in among):
         name = kind.model
-    return {"card": name, "mig": f"{name} MIG {kind.profile}", "shared": f"{name} shared"}[kind.unit]
+    words = [name, kind.profile, "shared" if kind.unit == "shared" else None]
+    if any(other.kind == replace(kind.kind, resource=other.resource) != kind.kind for other in among):
+        words.append(f"({kind.resource})")
+    return " ".join(filter(None, words))
 
 
 def other_resources(names: Iterable[str]) -> list[str]:

@@ -4,8 +4,8 @@ from typing import Any, NoReturn
 
 from capacity.errors import InputError
 
-COMMANDS = ("serve", "worker", "snapshot", "report", "fit", "cluster", "token", "manage")
-SECTIONS = ("gpus", "namespaces", "nodes", "pending")
+COMMANDS = ("serve", "worker", "snapshot", "report", "fit", "plan", "cluster", "token", "manage")
+SECTIONS = ("gpus", "namespaces", "nodes", "devices", "pending")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,6 +38,11 @@ def build_parser() -> argparse.ArgumentParser:
     report.add_argument("--explain", action="store_true", help="add the nodes that each pending pod fits")
 
     _add_fit(_command(commands, "fit", "offline:fit", "ask whether something fits; exits 0 if so and 1 if not"))
+
+    plan = _command(commands, "plan", "offline:plan", "say which pods to move to free whole GPU nodes")
+    _add_source(plan, demo=True)
+    plan.add_argument("--nodes", type=_count, metavar="N", help="stop after freeing this many")
+    plan.add_argument("-o", "--output", choices=("table", "json"), default="table")
 
     clusters = _group(commands, "cluster", "manage the clusters to watch")
     add = _command(clusters, "add", "stored:add_cluster", "watch a cluster, or change where it is read")

@@ -14,11 +14,14 @@ from capacity.placement.scene import Scene
 from capacity.serial import to_json, to_plain
 from capacity.sources.documents import text_of
 from capacity.sources.dumps import read_file
+from capacity.sources.prometheus import prometheus_for, with_gpu_use
 from capacity.sources.source import Demo, Kubeconfig, read_cluster
 from capacity.whatif.asking import ask
+from capacity.whatif.plan import make_plan
 from capacity.whatif.query import MAX_BYTES, parse_query, read_query_fields
 from capacity.wording.answers import worded_answer
 from capacity.wording.notices import message_of
+from capacity.wording.plans import worded_plan
 from capacity.wording.spreadsheet import to_csv
 from dashboard.cli import printable
 from dashboard.cli.arguments import SECTIONS
@@ -28,7 +31,8 @@ from dashboard.cli.sources import source_in
 def report(arguments: Namespace) -> None:
     source = source_in(arguments) or Kubeconfig()
     with paused_gc():
-        analysis = analyse(read_cluster(source))
+        prometheus = None if isinstance(source, Demo) else prometheus_for("default")
+        analysis = analyse(with_gpu_use(read_cluster(source), prometheus))
         result = build_report(analysis, "demo" if isinstance(source, Demo) else "default", explain=arguments.explain)
         if arguments.output == "json":
             _print_json(getattr(result, arguments.section) if arguments.section else result)
@@ -61,6 +65,19 @@ def fit(arguments: Namespace) -> int:
         print_answer(answer)
     _warn([message_of(notice) for notice in cluster.notices])
     return 0 if answer.fits else 1
+
+
+def plan(arguments: Namespace) -> None:
+    with paused_gc():
+        cluster = read_cluster(source_in(arguments) or Kubeconfig())
+        result = worded_plan(make_plan(Scene.of(cluster)), arguments.nodes)
+    if arguments.output == "json":
+        _print_json(result)
+    else:
+        from dashboard.cli.terminal import print_plan
+
+        print_plan(result)
+    _warn([message_of(notice) for notice in cluster.notices])
 
 
 def _query_fields(arguments: Namespace) -> dict[str, Any]:

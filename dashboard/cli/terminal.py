@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from capacity.analysis.devices import DeviceRow
 from capacity.analysis.namespaces import NamespaceRow
 from capacity.analysis.nodes import NodeRow
 from capacity.analysis.report import PendingRow, Report
@@ -16,6 +17,7 @@ from capacity.placement.reasons import Reason
 from capacity.resources import Resources
 from capacity.resources.names import CPU, MEMORY, to_number
 from capacity.whatif.answer import Answer
+from capacity.whatif.plan import Plan
 from capacity.wording import units
 from capacity.wording.headlines import gpu_headline, pending_headline
 from capacity.wording.reasons import funnel_line
@@ -81,6 +83,11 @@ def print_report(report: Report, section: str | None = None) -> None:
         screen.table(
             "Nodes", ("Name", "State", "Pods>", "Free CPU>", "Free memory>", "Free GPUs"), map(_node, report.nodes)
         )
+    if section is None and (idle := [each for each in report.gpu_use or () if each.use.idle][:most]):
+        wasted = ((f"{w.namespace}/{w.workload}", units.gpu_name(w), w.requested, f"{w.use.idle:g}") for w in idle)
+        screen.table("Held but idle", ("Workload", "Model", "Requested>", "Idle>"), wasted)
+    if section == "devices":
+        screen.table("Cards", ("Node", "Id", "Model", "Free memory>", "Use>", "Held by"), map(_device, report.devices))
     if section in (None, "pending") and report.pending:
         _print_pending(screen, report.pending, most)
 
@@ -92,6 +99,13 @@ def _figure(resources: Resources | None, name: str) -> str:
 def _node(row: NodeRow) -> list[object]:
     gpus = ", ".join(f"{each.free} of {each.capacity} {units.gpu_name(each)}" for each in row.gpus)
     return [row.name, row.state, row.pods, _figure(row.free, CPU), _figure(row.free, MEMORY), gpus]
+
+
+def _device(row: DeviceRow) -> list[object]:
+    free = "unknown" if row.memory_free is None else units.size(row.memory_free)
+    holders = ", ".join(f"{each.namespace}/{each.name or each.claim}" for each in row.holders or ())
+    use = units.percent(row.use and row.use.utilization)
+    return [row.node, row.id, units.gpu_name(row), free, use, "unknown" if row.holders is None else holders]
 
 
 def _namespace(row: NamespaceRow) -> list[object]:
@@ -147,3 +161,14 @@ def print_answer(answer: Answer) -> None:
     for title, moves in (("Displaced pods", answer.displaced), ("Pending pods that would start", answer.unblocked)):
         screen.table(title, ("Pod", "To"), ((f"{m.namespace}/{m.name}", m.node or "nowhere") for m in moves))
     screen.table("In the way of a drain", ("Pod",), ((blocker.text,) for blocker in answer.blockers))
+
+
+def print_plan(plan: Plan) -> None:
+    screen = _Screen()
+    screen.line(plan.summary, "bold")
+    rows = (
+        (step.node if not place else "", f"{move.namespace}/{move.name}", move.gpus, move.to, move.restarts)
+        for step in plan.steps
+        for place, move in enumerate(step.moves)
+    )
+    screen.table("In this order", ("Frees", "Move", "GPUs>", "To", "What restarts"), rows)

@@ -1,6 +1,6 @@
 """Tags and filters for every template. They only format: each figure comes from `capacity`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -32,7 +32,7 @@ register.filter("funnel", reasons.funnel)
 
 
 @register.filter
-def gpu_name(kind: GpuKind, among: Iterable[GpuKind] = ()) -> str:
+def gpu_name(kind: GpuKind, among: Sequence[GpuKind] = ()) -> str:
     return units.gpu_name(kind, among)
 
 

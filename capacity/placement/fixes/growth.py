@@ -48,7 +48,7 @@ def _originals(pod: Pod, scene: Scene, now: Outcome, empty: Outcome, *, several:
         if blocker.topology not in ("", HOSTNAME):  # A new node would be in the same zone.
             candidates &= ~blocker.rejects
     gpus = sum((nodes.allocatable(name) for name in pod.shape.requests if is_gpu(name)), nodes.zeros())
-    wasteful = nodes.flag(has_gpus) & (gpus == 0)
+    wasteful = nodes.flag(has_gpus) & (gpus == 0) & (not pod.shape.device_claims)
     sign = -1 if several else 1
     sizes = wasteful, sign * gpus, sign * nodes.allocatable(CPU)
     for _ in range(KINDS_TRIED):

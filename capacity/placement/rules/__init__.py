@@ -1,7 +1,8 @@
-"""The default filters of kube-scheduler 1.34, under its own names for them."""
+"""The default filters of kube-scheduler 1.34, under its own names for them, and the one that HAMi adds."""
 
 from capacity.placement.rules import (
     dynamic_resources,
+    hami_cards,
     inter_pod_affinity,
     node_affinity,
     node_name,
@@ -25,8 +26,9 @@ RULES = (
     Rule("VolumeZone", volume_zone.blockers),
     Rule("TaintToleration", taint_toleration.blockers),
     Rule("NodeUnschedulable", node_unschedulable.blockers),
-    Rule("DynamicResources", dynamic_resources.blockers),
+    Rule("DynamicResources", dynamic_resources.blockers, dynamic_resources.room, dynamic_resources.couples),
     Rule("NodeResourcesFit", node_resources.blockers, node_resources.room),
+    Rule("HAMi", hami_cards.blockers, hami_cards.room),
     Rule("NodePorts", node_ports.blockers, node_ports.room),
     Rule("VolumeRestrictions", volume_restrictions.blockers, volume_restrictions.room),
     Rule("NodeVolumeLimits", volume_limits.blockers, volume_limits.room),

@@ -1,11 +1,193 @@
-from collections.abc import Iterator
+"""Device claims. In 1.34 evicting a pod frees none of its devices for the evictor, so local layers play no part."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from capacity.accelerators.offers import GpuKind
+from capacity.accelerators.schemes.dra import kind_of
+from capacity.cluster.devices import Device, DeviceAsk, DeviceClaim, DeviceId, DeviceNeeds
+from capacity.cluster.nodes import HOSTNAME, Node
 from capacity.cluster.pods import Pod
-from capacity.placement.rules.base import UNCHECKED, Finding
+from capacity.placement.allocator import TooHardError, allocate
+from capacity.placement.cel import SelectorError
+from capacity.placement.nodetable import Counts, Mask
+from capacity.placement.queries import DeviceClaimUse, Holding
+from capacity.placement.rules.base import UNCHECKED, Blocker, Finding, Room
 from capacity.placement.scene import Scene
+
+MAX_COPIES_PER_NODE = 256
+
+
+@dataclass
+class _Wants:
+    findings: list[Finding] = field(default_factory=list)
+    shared: list[DeviceNeeds] = field(default_factory=list)  # Named claims still to allocate: once for all copies.
+    own: list[DeviceNeeds] = field(default_factory=list)  # From templates: once for each copy.
+
+    @property
+    def claims(self) -> tuple[DeviceNeeds, ...]:
+        return (*self.shared, *self.own)
 
 
 def blockers(pod: Pod, scene: Scene) -> Iterator[Finding]:
-    """Device claims are not read, so a pod that has any is never said to fit."""
-    if pod.shape.device_claims:
+    if not pod.shape.device_claims:
+        return
+    wants = _wants(pod, scene)
+    yield from wants.findings
+    if not wants.claims:
+        return
+    if not (scene.cluster.knows("ResourceSlice") and "ResourceClaim" not in scene.cluster.forbidden):
         yield UNCHECKED
+        return
+    try:
+        yield from list(_shortages(wants.claims, scene))
+    except (SelectorError, TooHardError):
+        yield UNCHECKED
+
+
+def room(pod: Pod, scene: Scene) -> Iterator[Room]:
+    wants = _wants(pod, scene)
+    if wants.own and not any(finding is UNCHECKED for finding in blockers(pod, scene)):
+        with suppress(TooHardError):
+            yield Room("devices", _copies(tuple(wants.shared), tuple(wants.own), MAX_COPIES_PER_NODE, scene))
+
+
+def couples(pod: Pod, scene: Scene) -> list[str]:
+    """Copies that share a claim have to follow the first one."""
+    return [HOSTNAME] if pod.shape.device_claims and _wants(pod, scene).shared else []
+
+
+def claimed_gpus(pod: Pod, scene: Scene, among: Mask) -> Iterator[tuple[int, set[GpuKind]]]:
+    """For each request of a pending pod: how many devices, and the kinds of GPU on these nodes that would do."""
+    names = {*scene.nodes.names(among)} if pod.shape.device_claims else set()
+    for options in (options for needs in _wants(pod, scene).claims for options in needs.requests):
+        with suppress(SelectorError):
+            devices = (scene.devices.device[each] for ask in options for each in scene.devices.matching(ask))
+            kinds = {kind for device in devices if device.node in names and (kind := kind_of(device))}
+            yield 0 if options[0].admin else options[0].count or 1, kinds
+
+
+def has_bad_selector(pod: Pod, scene: Scene) -> bool:
+    try:
+        for needs in _wants(pod, scene).claims:
+            for ask in (ask for options in needs.requests for ask in options):
+                scene.devices.matching(ask)
+    except SelectorError:
+        return True
+    return False
+
+
+def _wants(pod: Pod, scene: Scene) -> _Wants:
+    cluster, wants = scene.cluster, _Wants()
+    for ref in pod.shape.device_claims:
+        named = pod.namespace, ref.claim or ref.template
+        claim = cluster.device_claim_named.get(named) if ref.claim else None
+        template = None if ref.claim else cluster.claim_template_named.get(named)
+        if needs := ref.needs or (template and template.needs):
+            (wants.shared if ref.claim else wants.own).append(needs)
+        elif claim is None:
+            known = cluster.knows("ResourceClaim" if ref.claim else "ResourceClaimTemplate")
+            wants.findings.append(Blocker("claim-missing", scene.nodes.every(), named[1]) if known else UNCHECKED)
+            continue
+        elif claim.deleting:
+            wants.findings.append(Blocker("claim-deleting", scene.nodes.every(), claim.name))
+            continue
+        else:
+            wants.shared.append(claim.needs)
+        if ref.claim and (pinned := _pinned(pod, ref.claim, claim, scene)) is not None:
+            wants.shared.pop()
+            wants.findings.append(Blocker("claim-pinned", ~pinned, ref.claim))
+    return wants
+
+
+def _pinned(pod: Pod, name: str, claim: DeviceClaim | None, scene: Scene) -> Mask | None:
+    """Where a claim that has its devices already lets the pod go; None if it has none yet."""
+    users = scene.count(Holding(DeviceClaimUse(pod.namespace, name))) > 0
+    if claim is None or not claim.allocated:
+        return users if users.any() else None
+    reach = scene.nodes.every() if claim.node_terms is None else scene.nodes.matching(claim.node_terms)
+    if users.any():
+        return reach if (users & reach).any() else users
+    return reach if pod.node is None else None  # A claim is released when its last pod is taken off the node.
+
+
+def _shortages(claims: tuple[DeviceNeeds, ...], scene: Scene) -> Iterator[Finding]:
+    asks = [ask for needs in claims for options in needs.requests for ask in options]
+    if missing := [
+        ask.device_class for ask in asks if not (ask.gpu_kinds or ask.device_class in scene.devices.classes)
+    ]:
+        known = scene.cluster.knows("DeviceClass")
+        yield Blocker("device-class", scene.nodes.every(), missing[0]) if known else UNCHECKED
+        return
+    for ask in asks:
+        scene.devices.matching(ask)
+    left = scene.nodes.every()
+    for ask, *alternatives in (options for needs in claims for options in needs.requests):
+        if ask.count and not alternatives and not ask.admin:
+            subject = f"{ask.device_class} devices" if not ask.gpu_kinds else "GPUs"
+            offered = scene.per_node(("matching", ask), _hosts(scene), partial(_count, ask, scene, only_free=False))
+            free = scene.per_node(("free", ask), _hosts(scene), partial(_count, ask, scene, only_free=True))
+            yield Blocker("no-device", offered == 0, f"{subject} that it selects" if ask.selectors else subject)
+            yield Blocker("device-shortage", (offered > 0) & (free < ask.count), subject, ask.count, free)
+            left &= free >= ask.count
+    if asks:
+        yield Blocker("devices", left & (_copies((), claims, 1, scene) == 0))
+
+
+def _has_devices(node: Node) -> bool:
+    return bool(node.devices)
+
+
+def _hosts(scene: Scene) -> Mask:
+    return scene.nodes.every() if scene.cluster.roaming_devices else scene.nodes.flag(_has_devices)
+
+
+def _count(ask: DeviceAsk, scene: Scene, node: int, *, only_free: bool) -> int:
+    matching, taken = scene.devices.matching(ask), _taken(scene, node) if only_free else ()
+    return sum(device.id in matching and device.id not in taken for device in _devices_on(scene, node))
+
+
+def _copies(first: tuple[DeviceNeeds, ...], each: tuple[DeviceNeeds, ...], most: int, scene: Scene) -> Counts:
+    def on_node(node: int) -> int:
+        devices, taken = _devices_on(scene, node), _taken(scene, node)
+        for copies in range(most):
+            chosen = allocate(each if copies else first + each, devices, taken, scene.devices.matching)
+            if chosen is None:
+                return copies
+            taken = taken | chosen
+        return most
+
+    return scene.per_node(("copies", first, each, most), _hosts(scene), on_node)
+
+
+def _devices_on(scene: Scene, node: int) -> Sequence[Device]:
+    roaming = scene.cluster.roaming_devices
+    reachable = (each for each in roaming if each.node_terms is None or scene.nodes.matching(each.node_terms)[node])
+    return (*scene.nodes.nodes[node].devices, *reachable)
+
+
+def _taken(scene: Scene, node: int) -> frozenset[DeviceId]:
+    """Allocated devices stay taken, pods or no pods, until the scene takes their last pod away."""
+    cluster, name = scene.cluster, scene.nodes.nodes[node].name
+    stayers, newcomers = scene.occupants(node)
+    kept = {(pod.namespace, ref.claim) for pod in stayers for ref in pod.shape.device_claims}
+    staying = {pod.key for pod in stayers}
+    taken = set()
+    for device in _devices_on(scene, node):
+        claim = cluster.claim_holding.get(device.id)
+        if claim and not (device.node and name in scene.copied_from):
+            users = cluster.claim_users.get((claim.namespace, claim.name), ())
+            if any(pod.permanent if scene.emptied else pod.node != name or pod.key in staying for pod in users) or not (
+                users or scene.emptied
+            ):
+                taken.add(device.id)
+                kept.add((claim.namespace, claim.name))
+    for pod in newcomers:
+        fresh = [ref for ref in pod.shape.device_claims if not ref.claim or (pod.namespace, ref.claim) not in kept]
+        kept |= {(pod.namespace, ref.claim) for ref in fresh}
+        claims = [needs for ref in fresh if (needs := cluster.needs_of(pod.namespace, ref))]
+        with suppress(SelectorError, TooHardError):
+            taken |= allocate(claims, _devices_on(scene, node), taken, scene.devices.matching) or set()
+    return frozenset(taken)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from capacity.sources.kinds import metrics, nodes, policies, storage
+from capacity.sources.kinds import devices, metrics, nodes, policies, storage
 from capacity.sources.kinds.pods import PodReader
 from capacity.sources.kinds.wire import Decoder, Metadata
 
@@ -24,6 +24,7 @@ class Kind:
     essential: bool = False  # Without it there is no snapshot.
     add_on: bool = False  # Many clusters lack it, so failing to read it deserves no warning.
     stands_in_for: str = ""  # Listed only when that kind gave nothing.
+    older_versions: tuple[str, ...] = ()  # Tried in turn if the server lacks this one.
 
     @property
     def group(self) -> str:
@@ -50,6 +51,7 @@ def _reads(struct: type[Any], convert: Callable[[Any], object]) -> Callable[[], 
 
 
 _STORAGE, _METRICS = "storage.k8s.io/v1", "metrics.k8s.io/v1beta1"
+_DRA, _DRA_BETAS = "resource.k8s.io/v1", ("v1beta2", "v1beta1")
 
 # fmt: off
 KINDS = (
@@ -77,6 +79,14 @@ KINDS = (
     Kind("CSINode", _STORAGE, "csinodes", "attach_limits", _reads(storage.WireCsiNode, storage.attach_limits)),
     Kind("VolumeAttachment", _STORAGE, "volumeattachments", "attachments",
          _reads(storage.WireAttachment, storage.attachment)),
+    Kind("ResourceSlice", _DRA, "resourceslices", "device_slices",
+         _reads(devices.WireSlice, devices.device_slice), older_versions=_DRA_BETAS),
+    Kind("DeviceClass", _DRA, "deviceclasses", "device_classes",
+         _reads(devices.WireDeviceClass, devices.device_class), older_versions=_DRA_BETAS),
+    Kind("ResourceClaim", _DRA, "resourceclaims", "device_claims",
+         _reads(devices.WireDeviceClaim, devices.device_claim), namespaced=True, older_versions=_DRA_BETAS),
+    Kind("ResourceClaimTemplate", _DRA, "resourceclaimtemplates", "claim_templates",
+         _reads(devices.WireClaimTemplate, devices.claim_template), namespaced=True, older_versions=_DRA_BETAS),
     Kind("NodeMetrics", _METRICS, "nodes", "node_use", _reads(metrics.WireNodeMetrics, metrics.node_use), add_on=True),
     Kind("PodMetrics", _METRICS, "pods", "pod_use", _reads(metrics.WirePodMetrics, metrics.pod_use),
          namespaced=True, add_on=True, stands_in_for="NodeMetrics"),

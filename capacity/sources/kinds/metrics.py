@@ -1,4 +1,4 @@
-from capacity.cluster.snapshot import CpuUse
+from capacity.cluster.measurements import CpuUse
 from capacity.resources import Resources
 from capacity.resources.names import CPU
 from capacity.sources.kinds.wire import Metadata, Quantities, Wire, amounts

@@ -1,3 +1,5 @@
+from msgspec import field
+
 from capacity.cluster.nodes import Node
 from capacity.cluster.taints import Taint
 from capacity.sources.kinds.wire import Condition, Metadata, Quantities, Wire, amounts
@@ -14,8 +16,16 @@ class NodeStatus(Wire, frozen=True):
     conditions: tuple[Condition, ...] = ()
 
 
+class NodeAnnotations(Wire, frozen=True):
+    hami_register: str = field(name="hami.io/node-nvidia-register", default="")
+
+
+class NodeMetadata(Metadata, frozen=True):
+    annotations: NodeAnnotations = NodeAnnotations()
+
+
 class WireNode(Wire, frozen=True):
-    metadata: Metadata
+    metadata: NodeMetadata
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
 
@@ -34,4 +44,5 @@ def node(wire: WireNode) -> Node:
         ready=any(each.type == "Ready" and each.status == "True" for each in status.conditions),
         unschedulable=wire.spec.unschedulable,
         deleting=wire.metadata.deletion_timestamp is not None,
+        hami_register=wire.metadata.annotations.hami_register,
     )

@@ -4,10 +4,10 @@ import msgspec
 from msgspec import field
 from msgspec.structs import force_setattr, replace
 
-from capacity.cluster.pods import Pod, PodShape
+from capacity.cluster.pods import HamiAllocation, Pod, PodShape
 from capacity.serial import to_json
-from capacity.sources.kinds.podspec import ContainerStatus, PodSpec
-from capacity.sources.kinds.shapes import shape_of
+from capacity.sources.kinds.podspec import ContainerStatus, PodClaim, PodSpec
+from capacity.sources.kinds.shapes import device_claims, shape_of
 from capacity.sources.kinds.wire import Condition, Decoder, Metadata, Name, Time, Wire
 
 
@@ -19,6 +19,7 @@ class Owner(Wire, frozen=True):
 
 class PodAnnotations(Wire, frozen=True):
     mirror: str = field(name="kubernetes.io/config.mirror", default="")
+    hami: str = field(name="hami.io/vgpu-devices-allocated", default="")
     do_not_disrupt: str = field(name="karpenter.sh/do-not-disrupt", default="")
     do_not_evict: str = field(name="karpenter.sh/do-not-evict", default="")
     safe_to_evict: str = field(name="cluster-autoscaler.kubernetes.io/safe-to-evict", default="")
@@ -32,10 +33,12 @@ class PodMetadata(Metadata, frozen=True):
 
 class PodStatus(Wire, frozen=True):
     phase: Name = "Pending"
+    start_time: Time | None = None
     nominated_node_name: Name = ""
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
 
 
 class WirePod(Wire, frozen=True):
@@ -95,6 +98,8 @@ class PodReader:
         if has_ephemeral:
             own = (f"{metadata.name}-{each.name}" for each in _decode_volumes(raw).spec.volumes if each.ephemeral)
             shape = replace(shape, claims=(*shape.claims, *own))
+        if status.resource_claim_statuses:
+            shape = replace(shape, device_claims=device_claims(spec, status.resource_claim_statuses))
 
         owner = _controller(metadata.owner_references)
         return metadata, Pod(
@@ -106,12 +111,14 @@ class PodReader:
             phase=intern(status.phase),
             workload=intern(_workload(owner, metadata.labels)) if owner else None,
             created=metadata.creation_timestamp,
+            started=status.start_time,
             deleted=metadata.deletion_timestamp,
             permanent=bool(marks.mirror) or (owner is not None and owner.kind in ("DaemonSet", "Node")),
             unready=unready,
             do_not_disrupt="true" in (marks.do_not_disrupt, marks.do_not_evict) or marks.safe_to_evict == "false",
             nominated_node=status.nominated_node_name or None,
             scheduler_message=message,
+            hami=HamiAllocation(marks.hami, len(spec.init_containers), len(spec.containers)) if marks.hami else None,
         )
 
 

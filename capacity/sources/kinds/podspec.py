@@ -104,6 +104,12 @@ class Named(Wire, frozen=True):
     name: str = ""
 
 
+class PodClaim(Wire, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Wire, frozen=True):
     node_name: Name = ""
     containers: tuple[WireContainer, ...] = ()
@@ -121,7 +127,7 @@ class PodSpec(Wire, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
     volumes: tuple[PodVolume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     runtime_class_name: str = ""
     active_deadline_seconds: int | None = None
 

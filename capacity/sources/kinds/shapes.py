@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from capacity.cluster.devices import ClaimRef
 from capacity.cluster.pods import ANY_ADDRESS, DEFAULT_SCHEDULER, HostPort, PodShape, PodTerm, Slip, Spread
 from capacity.cluster.requests import Container, held_while_resizing, in_thousandths, pod_total
 from capacity.cluster.selectors import equal_to
 from capacity.cluster.storage import InlineDisk
 from capacity.resources import Resources, parse_quantity
-from capacity.resources.names import CPU, MEMORY, PODS, is_bytes
+from capacity.resources.names import CPU, HAMI_RESOURCES, MEMORY, NVIDIA_GPU, PODS, is_bytes
 from capacity.resources.quantity import Quantity
-from capacity.sources.kinds.podspec import AffinityTerm, ContainerStatus, PodSpec, PodVolume, WireContainer
+from capacity.sources.kinds.podspec import AffinityTerm, ContainerStatus, PodClaim, PodSpec, PodVolume, WireContainer
 from capacity.sources.kinds.wire import Quantities, amounts, selector_of
 
 _ONE_POD = Resources({PODS: 1})
@@ -38,11 +39,31 @@ def shape_of(spec: PodSpec, statuses: Sequence[ContainerStatus] = (), *, resize_
         spread=tuple(_spread(spec)),
         claims=tuple(each.persistent_volume_claim.claim_name for each in spec.volumes if each.persistent_volume_claim),
         disks=tuple(disk for volume in spec.volumes for disk in _disks(volume)),
-        device_claims=tuple(claim.name for claim in spec.resource_claims),
+        device_claims=device_claims(spec, ()),
+        gpu_containers=_gpu_containers(spec),
         has_local_data=any(each.empty_dir is not None or each.host_path is not None for each in spec.volumes),
         has_deadline=spec.active_deadline_seconds is not None,
         looks_across_namespaces=any(term.namespaces or term.namespace_selector is not None for term in terms),
     )
+
+
+def device_claims(spec: PodSpec, made: Sequence[PodClaim]) -> tuple[ClaimRef, ...]:
+    """`made` are the pod's statuses, which name the claims made from templates; no name means that none is needed."""
+    names = {status.name: status.resource_claim_name for status in made}
+    refs = (
+        ClaimRef(names.get(each.name, each.resource_claim_name), each.resource_claim_template_name)
+        for each in spec.resource_claims
+        if names.get(each.name) != ""
+    )
+    return tuple(refs)
+
+
+def _gpu_containers(spec: PodSpec) -> tuple[Resources, ...]:
+    asks = []
+    for needs in (container.resources.limits | container.resources.requests for container in spec.containers):
+        if NVIDIA_GPU in needs:
+            asks.append(Resources.parse({name: needs[name] for name in (NVIDIA_GPU, *HAMI_RESOURCES) if name in needs}))
+    return tuple(asks) if sum(map(len, asks)) > 1 else ()
 
 
 def _containers(spec: PodSpec) -> Iterator[tuple[WireContainer, bool, bool]]:

@@ -1,0 +1,25 @@
+"""AMD's cards, whole or in compute partitions."""
+
+import re
+from collections.abc import Sequence
+
+from capacity.accelerators.offers import GpuKind, Reading, cards_for, model_of
+from capacity.cluster.nodes import Node
+
+_PARTITIONS = {"spx": 1, "dpx": 2, "tpx": 3, "qpx": 4, "cpx": 8}
+_BY_STYLE = re.compile(r"amd\.com/([sdtqc]px_nps\d)")
+
+
+def owns(resource: str) -> bool:
+    return resource == "amd.com/gpu" or bool(_BY_STYLE.fullmatch(resource))
+
+
+def read(node: Node, resources: Sequence[str]) -> Reading:
+    reading, model = Reading(), model_of(node, "amd.com/gpu.product-name", "beta.amd.com/gpu.product-name")
+    for name in resources:
+        named = _BY_STYLE.fullmatch(name)
+        style = named[1] if named else node.labels.get("amd.com/compute-memory-partition", "").lower()
+        parts = _PARTITIONS.get(style[:3], 1)
+        kind = GpuKind(name, model, "mig", style) if parts > 1 else GpuKind(name, model)
+        reading.cards += cards_for(reading.add(node, kind), parts)
+    return reading

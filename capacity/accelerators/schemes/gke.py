@@ -1,0 +1,20 @@
+"""GKE's own sharing and MIG. The resource stays nvidia.com/gpu, and is cards × partitions × clients."""
+
+from collections.abc import Sequence
+
+from capacity.accelerators.offers import GpuKind, Reading, cards_for
+from capacity.accelerators.schemes import mig, nvidia
+from capacity.cluster.nodes import Node
+from capacity.resources.names import NVIDIA_GPU
+
+
+def read(node: Node, resources: Sequence[str]) -> Reading | None:
+    reading, model = Reading(), nvidia.model(node)
+    profile = node.first_label("cloud.google.com/gke-gpu-partition-size")
+    clients = reading.whole_number(node, "cloud.google.com/gke-max-shared-clients-per-gpu")
+    is_shared = clients > 1 or bool(node.first_label("cloud.google.com/gke-gpu-sharing-strategy"))
+    if [*resources] != [NVIDIA_GPU] or not (profile or is_shared):
+        return None
+    units = reading.add(node, GpuKind(NVIDIA_GPU, model, "shared" if is_shared else "mig", profile))
+    reading.cards = cards_for(units, max(clients, 1) * (mig.per_card(model, profile) if profile else 1))
+    return reading

@@ -1,0 +1,92 @@
+"""A picture of every GPU: for each kind its nodes, and for each node a cell per card."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from capacity.analysis.devices import DeviceRow
+from capacity.analysis.nodes import GpuCounts, NodeRow
+from capacity.analysis.pods import PodRow
+
+MAX_CELLS_PER_NODE = 128
+
+CellState = Literal["requested", "idle", "partly", "free", "unavailable", "unhealthy"]
+
+
+class Cell(Struct, frozen=True, omit_defaults=True):
+    state: CellState
+    namespace: str | None = None
+    pod: str | None = None
+
+
+class MappedNode(Struct, frozen=True):
+    name: str
+    cells: list[Cell]
+
+
+class KindMap(Struct, frozen=True):
+    """Nodes with the most free come first. Unless `by_card`, Kubernetes gives only counts: a cell is then one unit
+    of the resource, and its place on the node means nothing.
+    """
+
+    key: str
+    by_card: bool
+    nodes: list[MappedNode]
+
+
+class CardMap(Struct, frozen=True):
+    kinds: list[KindMap]
+
+
+def card_map(nodes: Iterable[NodeRow], pods: Iterable[PodRow], devices: Iterable[DeviceRow]) -> CardMap:
+    holders, cards = defaultdict(list), defaultdict(list)
+    for pod in pods:
+        for held in pod.gpus:
+            holders[pod.node, held.key].append((pod, held.count))
+    for device in devices:
+        cards[device.node, device.key].append(device)
+    kinds, counted = defaultdict(list), set()
+    for node in nodes:
+        for gpus in node.gpus:
+            known = cards.get((node.name, gpus.key), [])
+            if known and known[0].source != "dcgm" and known[0].holders is not None:
+                cells = [_card_cell(device, node) for device in known]
+            else:
+                cells = list(_counted_cells(gpus, holders.get((node.name, gpus.key), ()), known))
+                counted.add(gpus.key)
+            kinds[gpus.key].append((-gpus.free, MappedNode(node.name, cells[:MAX_CELLS_PER_NODE])))
+    return CardMap(
+        [
+            KindMap(
+                key, key not in counted, [node for _, node in sorted(found, key=lambda each: (each[0], each[1].name))]
+            )
+            for key, found in kinds.items()
+        ]
+    )
+
+
+def _card_cell(device: DeviceRow, node: NodeRow) -> Cell:
+    if device.healthy is False:
+        return Cell("unhealthy")
+    if not device.holders:
+        return Cell("free" if node.open else "unavailable")
+    holder = max(device.holders, key=lambda each: each.memory or 0)
+    if device.use and device.use.idle:
+        return Cell("idle", holder.namespace, holder.name)
+    return Cell("partly" if device.memory_free and node.open else "requested", holder.namespace, holder.name)
+
+
+def _counted_cells(gpus: GpuCounts, pods: Iterable[tuple[PodRow, int]], known: Sequence[DeviceRow]) -> Iterator[Cell]:
+    idle = Counter((each.namespace, each.name) for d in known if d.use and d.use.idle for each in d.holders or ())
+    for pod, count in sorted(pods, key=lambda held: (held[0].namespace, held[0].name)):
+        for place in range(min(count, MAX_CELLS_PER_NODE)):
+            yield Cell("idle" if place < idle[pod.namespace, pod.name] else "requested", pod.namespace, pod.name)
+    unheld: dict[CellState, int] = {
+        "free": gpus.free,
+        "unavailable": gpus.unavailable,
+        "unhealthy": max(gpus.unhealthy - gpus.overcommitted, 0),
+    }
+    for state, count in unheld.items():
+        yield from [Cell(state)] * min(count, MAX_CELLS_PER_NODE)

@@ -1,0 +1,33 @@
+"""What was measured, as opposed to requested."""
+
+from msgspec import Struct
+
+
+class CpuUse(Struct, frozen=True):
+    """Of a node or, with a namespace, of a pod."""
+
+    namespace: str
+    name: str
+    millicores: int | None
+
+
+class CardSample(Struct, frozen=True):
+    """One card or MIG instance as the DCGM exporter sees it. What it did not report is None."""
+
+    uuid: str
+    instance: str = ""
+    profile: str = ""
+    model: str = ""
+    index: str = ""
+    hosts: tuple[str, ...] = ()  # Any of these may be its node's name.
+    pods: tuple[tuple[str, str], ...] = ()  # Its holders, and perhaps the exporter itself.
+    utilization: float | None = None  # From 0 to 1.
+    quiet: bool | None = None  # Under the idle threshold for the whole window.
+    memory_used: int | None = None
+    memory_free: int | None = None
+    xid: int | None = None
+
+
+class GpuSamples(Struct, frozen=True):
+    cards: tuple[CardSample, ...]
+    window_seconds: int

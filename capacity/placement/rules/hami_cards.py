@@ -1,0 +1,59 @@
+"""What HAMi's scheduler adds: memory and cores must be free on each card, not just on the node."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from capacity.accelerators.schemes import hami
+from capacity.cluster.nodes import Node
+from capacity.cluster.pods import DEFAULT_SCHEDULER, Pod, PodShape
+from capacity.placement.nodetable import UNLIMITED, Counts
+from capacity.placement.rules.base import UNCHECKED, Blocker, Finding, Room
+from capacity.placement.scene import Scene
+from capacity.resources.names import HAMI_RESOURCES, NVIDIA_GPU
+
+MAX_COPIES_PER_NODE = 1000
+_UNKNOWN = -1
+
+
+def is_hami_node(node: Node) -> bool:
+    return bool(node.hami_register)
+
+
+def blockers(pod: Pod, scene: Scene) -> Iterator[Finding]:
+    if _applies(pod.shape, scene):
+        copies = _copies(pod.shape, 1, scene)
+        yield Blocker("card-share", scene.nodes.flag(is_hami_node) & (copies == 0))
+        if (copies == _UNKNOWN).any() and not (copies > 0).any():
+            yield UNCHECKED
+
+
+def room(pod: Pod, scene: Scene) -> Iterator[Room]:
+    if _applies(pod.shape, scene):
+        copies = _copies(pod.shape, MAX_COPIES_PER_NODE, scene)
+        copies[(copies == _UNKNOWN) | ~scene.nodes.flag(is_hami_node)] = UNLIMITED
+        yield Room("GPU memory and cores", copies)
+
+
+def _applies(shape: PodShape, scene: Scene) -> bool:
+    """The default scheduler alone would bind a plain GPU request by its count."""
+    is_hamis = shape.scheduler != DEFAULT_SCHEDULER or any(name in shape.requests for name in HAMI_RESOURCES)
+    return is_hamis and bool(shape.requests.amount(NVIDIA_GPU)) and bool(scene.nodes.flag(is_hami_node).any())
+
+
+def _copies(shape: PodShape, most: int, scene: Scene) -> Counts:
+    asks = shape.gpu_containers or shape.requests.amount(NVIDIA_GPU)
+    return scene.per_node(("hami", asks, most), scene.nodes.flag(is_hami_node), partial(_on_node, shape, most, scene))
+
+
+def _on_node(shape: PodShape, most: int, scene: Scene, node: int) -> int:
+    stayers, newcomers = scene.occupants(node)
+    cards = hami.registered_cards(scene.nodes.nodes[node].hami_register)
+    left = None if cards is None else hami.left_on(cards, stayers)
+    if left is None:
+        return _UNKNOWN
+    for pod in newcomers:
+        left = hami.take(left, pod.shape) or left
+    for copies in range(most):
+        if (left := hami.take(left, shape)) is None:
+            return copies
+    return most

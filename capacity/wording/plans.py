@@ -1,0 +1,28 @@
+from collections import Counter
+
+from msgspec.structs import replace
+
+from capacity.accelerators.models import short_name
+from capacity.whatif.plan import Plan, PlannedMove, Step
+from capacity.wording.units import counted, listing
+
+
+def worded_plan(plan: Plan, most_nodes: int | None = None) -> Plan:
+    """With `most_nodes`, only the first steps."""
+    steps = [replace(step, moves=[_worded(move, step) for move in step.moves]) for step in plan.steps[:most_nodes]]
+    sizes = sorted(Counter(step.gpus for step in steps).items(), reverse=True)
+    freed = listing(counted(count, f"whole {size}-GPU node") for size, count in sizes)
+    moves = counted(sum(len(step.moves) for step in steps), "pod")
+    summary = f"Move {moves} to free {freed}." if steps else "No safe moves would free a whole GPU node."
+    if plan.unchecked:
+        summary += " No disruption budgets were read, so check that these pods have none." * bool(steps)
+    return replace(plan, steps=steps, summary=summary)
+
+
+def _worded(move: PlannedMove, step: Step) -> PlannedMove:
+    parts = [f"{move.workload} starts {'over' if move.workload.startswith('Job/') else 'a new pod'}"]
+    if move.model != step.model:
+        parts.append(f"gets {short_name(move.model)} in place of {short_name(step.model)}")
+    if move.loses_local_data:
+        parts.append("loses its data on the node")
+    return replace(move, restarts=listing(parts))
