@@ -14,7 +14,7 @@ def short_name(model: str) -> str:
     words = [word for word in _WORD.findall(model.lower()) if word not in _BRANDS and not _DETAIL.fullmatch(word)]
     if not any(char.isdigit() for word in words for char in word) or not model.isascii():
         return model
-    is_code = re.compile(r".*\d.*|rtx|gtx|tpu|pro")
+    is_code = re.compile(r"[a-z]{0,3}\d.*|rtx|gtx|tpu|pro")
     cased = (
         word if re.fullmatch(r"v\d[a-z]?", word) else word.upper() if is_code.fullmatch(word) else word.title()
         for word in words

@@ -27,12 +27,12 @@ class MappedNode(Struct, frozen=True):
 
 
 class KindMap(Struct, frozen=True):
-    """Nodes with the most free come first. Unless `by_card`, Kubernetes gives only counts: a cell is then one unit
+    """Nodes with the most free come first. For `counted` of them Kubernetes gives only counts: a cell is then one unit
     of the resource, and its place on the node means nothing.
     """
 
     key: str
-    by_card: bool
+    counted: int
     nodes: list[MappedNode]
 
 
@@ -47,24 +47,31 @@ def card_map(nodes: Iterable[NodeRow], pods: Iterable[PodRow], devices: Iterable
             holders[pod.node, held.key].append((pod, held.count))
     for device in devices:
         cards[device.node, device.key].append(device)
-    kinds, counted = defaultdict(list), set()
+    kinds = defaultdict(list)
+    counted: Counter[str] = Counter()
     for node in nodes:
         for gpus in node.gpus:
             known = cards.get((node.name, gpus.key), [])
-            if known and known[0].source != "dcgm" and known[0].holders is not None:
+            if _tells_all(known, gpus):
                 cells = [_card_cell(device, node) for device in known]
             else:
                 cells = list(_counted_cells(gpus, holders.get((node.name, gpus.key), ()), known))
-                counted.add(gpus.key)
+                counted[gpus.key] += 1
             kinds[gpus.key].append((-gpus.free, MappedNode(node.name, cells[:MAX_CELLS_PER_NODE])))
     return CardMap(
         [
-            KindMap(
-                key, key not in counted, [node for _, node in sorted(found, key=lambda each: (each[0], each[1].name))]
-            )
+            KindMap(key, counted[key], [node for _, node in sorted(found, key=lambda each: (each[0], each[1].name))])
             for key, found in kinds.items()
         ]
     )
+
+
+def _tells_all(known: Sequence[DeviceRow], gpus: GpuCounts) -> bool:
+    """The exporter may miss a card or lag behind a new pod, and does not say which card was withdrawn."""
+    if not known or any(device.holders is None for device in known):
+        return False
+    seen = len(known), sum(bool(device.holders) for device in known), 0
+    return known[0].source != "dcgm" or seen == (gpus.capacity, gpus.requested, gpus.unhealthy)
 
 
 def _card_cell(device: DeviceRow, node: NodeRow) -> Cell:
@@ -75,7 +82,8 @@ def _card_cell(device: DeviceRow, node: NodeRow) -> Cell:
     holder = max(device.holders, key=lambda each: each.memory or 0)
     if device.use and device.use.idle:
         return Cell("idle", holder.namespace, holder.name)
-    return Cell("partly" if device.memory_free and node.open else "requested", holder.namespace, holder.name)
+    has_room = device.source == "hami" and device.memory_free and node.open
+    return Cell("partly" if has_room else "requested", holder.namespace, holder.name)
 
 
 def _counted_cells(gpus: GpuCounts, pods: Iterable[tuple[PodRow, int]], known: Sequence[DeviceRow]) -> Iterator[Cell]:

@@ -22,8 +22,9 @@ from capacity.sources.network import cause_of
 
 TIMEOUT_SECONDS = 20
 
+_ENGINE = "DCGM_FI_PROF_GR_ENGINE_ACTIVE"
 # Each with the value that means "fully busy". The first is absent or 0 under MIG.
-_UTILIZATION = {"DCGM_FI_DEV_GPU_UTIL": 100, "DCGM_FI_PROF_GR_ENGINE_ACTIVE": 1}
+_UTILIZATION = {"DCGM_FI_DEV_GPU_UTIL": 100, _ENGINE: 1}
 _USED, _FREE, _XID = "DCGM_FI_DEV_FB_USED", "DCGM_FI_DEV_FB_FREE", "DCGM_FI_DEV_XID_ERRORS"
 _HOST_LABELS = ("Hostname", "hostname", "node", "kubernetes_node", "instance")
 _MATCHER = re.compile(r'\s*[A-Za-z_]\w*\s*(=|!=|=~|!~)\s*"(\\.|[^"\\])*"\s*(,|$)')
@@ -35,7 +36,7 @@ class Prometheus:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     matcher: str = ""
     idle_percent: int = 5
-    idle_minutes: int = 60
+    idle_seconds: int = 3600
 
 
 def prometheus_for(cluster: str) -> Prometheus | None:
@@ -63,13 +64,8 @@ def prometheus_for(cluster: str) -> Prometheus | None:
     if _MATCHER.sub("", matcher):
         raise FieldError(variable("MATCHER"), 'not label matchers such as cluster="prod"')
     percent = environment.whole_number("HEADROOM_IDLE_PERCENT", 5, "percent", 100)
-    return Prometheus(
-        url.rstrip("/"),
-        headers,
-        matcher,
-        percent,
-        environment.whole_number("HEADROOM_IDLE_MINUTES", 60, "minutes", 10_080),
-    )
+    minutes = environment.whole_number("HEADROOM_IDLE_MINUTES", 60, "minutes", 10_080)
+    return Prometheus(url.rstrip("/"), headers, matcher, percent, minutes * 60)
 
 
 def with_gpu_use(cluster: Cluster, prometheus: Prometheus | None) -> Cluster:
@@ -79,7 +75,7 @@ def with_gpu_use(cluster: Cluster, prometheus: Prometheus | None) -> Cluster:
         cards = tuple(_samples(prometheus, cluster.taken_at))
     except InputError as error:
         return replace(cluster, notices=(*cluster.notices, Notice("prometheus", str(error))))
-    return replace(cluster, gpu_samples=GpuSamples(cards, prometheus.idle_minutes * 60))
+    return replace(cluster, gpu_samples=GpuSamples(cards, prometheus.idle_seconds))
 
 
 class _Series(Struct):
@@ -114,24 +110,25 @@ def _samples(prometheus: Prometheus, at: datetime) -> Iterator[CardSample]:
                 values[card] = max(value, values.get(card, 0))
         return values
 
-    window = prometheus.idle_minutes * 60
+    window = prometheus.idle_seconds
     busy = {
         metric: (
             ask("@", metric, full, names_cards=True),
             ask(f"max by (UUID, GPU_I_ID) (max_over_time(@[{window}s]))", metric, full),
             # A card that was not yet watched when the window began cannot be said to have been idle throughout.
-            ask(f"max by (UUID, GPU_I_ID) (@ offset {window * 9 // 10}s)", metric, full),
+            ask(f"max by (UUID, GPU_I_ID) (@ offset {window * 900}ms)", metric, full),
         )
         for metric, full in _UTILIZATION.items()
     }
     used, free, xids = (ask("@", metric, 2**30, names_cards=True) for metric in (_USED, _FREE, _XID))
     for card, found in sorted(labels.items()):
-        usable = (metric for metric in list(busy)[bool(card[1]) :] if card in busy[metric][0])
+        usable = (metric for metric in ([_ENGINE] if card[1] else busy) if card in busy[metric][0])
         utilization = quiet = None
         if metric := next(usable, None):
             now, peak, watched = busy[metric]
             utilization, highest = now[card] / _UTILIZATION[metric], peak.get(card, math.inf) / _UTILIZATION[metric]
-            quiet = False if highest * 100 >= prometheus.idle_percent else card in watched or None
+            if highest * 100 >= prometheus.idle_percent or card in watched:
+                quiet = highest * 100 < prometheus.idle_percent
         yield CardSample(
             *card,
             profile=found[0].get("GPU_I_PROFILE", ""),

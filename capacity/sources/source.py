@@ -10,7 +10,7 @@ from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError
 from capacity.garbage import paused_gc
 from capacity.sources import credentials
-from capacity.sources.dumps import parse_dumps, read_dumps
+from capacity.sources.dumps import read_dumps
 
 
 class Kubeconfig(Struct, frozen=True, tag="kubeconfig"):
@@ -53,9 +53,9 @@ def read_cluster(source: Source, taken_at: datetime | None = None) -> Cluster:
         if isinstance(source, Dumps):
             return read_dumps(source.paths, taken_at)
         if isinstance(source, Demo):
-            from capacity.sources.demo import demo_dump
+            from capacity.sources.demo import demo_cluster
 
-            return parse_dumps([("the demo", demo_dump(source.seed, source.epoch, taken_at))], taken_at)
+            return demo_cluster(source.seed, source.epoch, taken_at)
 
         from capacity.sources.apiserver import read_api_server
 

@@ -51,7 +51,7 @@ class Candidate:
     requests_from: dict[str, str]
     refusals: list[str]
     claimed: Resources = field(default_factory=Resources)  # GPUs that it asks for through DRA.
-    gpu_kinds: list[GpuKind] = field(default_factory=list)  # What `gpu` stands for, if the query says `gpu`.
+    gpu_kinds: list[GpuKind] = field(default_factory=list)  # If only these will do.
     replaces: list[Pod] = field(default_factory=list)  # The manifest's own pods that exist already.
     notes: list[str] = field(default_factory=list)
 
@@ -130,16 +130,14 @@ def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
     spec = admission.with_classes(spec, query.labels, cluster)
     pod = Pod(query.namespace or "default", "what-if", replace(shape_of(spec), device_claims=claims), query.labels)
     refusals = list(admission.refusals(spec, pod.shape, query.namespace, cluster))
-    return Candidate(
-        pod,
-        query.namespace,
-        query.replicas or 1,
-        model,
-        origins,
-        refusals,
-        request.only([gpu] if claims else []),
-        kinds if "gpu" in {*(query.requests or ()), *preset.requests} else [],
+    found = Candidate(
+        pod, query.namespace, query.replicas or 1, model, origins, refusals, request.only([gpu] * len(claims))
     )
+    # One resource may stand for cards on some nodes and for shares on others, and `gpu` means only one of those.
+    says_gpu = "gpu" in {*(query.requests or ()), *preset.requests} and request[gpu]
+    if says_gpu and len({kind.unit for kind in scene.nodes.gpu_kinds if kind.resource == gpu}) > 1:
+        found.gpu_kinds = kinds
+    return found
 
 
 def _gpu_kinds(model: str | None, scene: Scene) -> list[GpuKind]:

@@ -21,7 +21,7 @@ from capacity.whatif.candidate import REPLICA_LABEL, Candidate
 from capacity.whatif.query import Query, Where
 from capacity.wording.units import counted
 
-_UNITS = {"card": "whole cards of this kind", "mig": "MIG instances", "shared": "shared GPUs"}
+_UNITS = {"card": "whole cards", "mig": "MIG instances", "shared": "shared GPUs"}
 _COMPARISONS = {"<": operator.lt, "=": operator.eq, ">": operator.gt}
 
 
@@ -29,7 +29,7 @@ def rules_for(query: Query, candidate: Candidate) -> list[Rule]:
     rules = []
     if model := candidate.gpu_model:
         rules.append(_kind_rule(model, lambda kind: is_model(model, kind.model)))
-    if kinds := candidate.gpu_kinds:  # One resource may stand for cards here and for slices there.
+    if kinds := candidate.gpu_kinds:
         rules.append(_kind_rule(_UNITS[kinds[0].unit], kinds.__contains__))
     if query.drain:
         rules.append(Rule("Drain", lambda _, scene: [Blocker("drained", scene.nodes.named(query.drain))]))

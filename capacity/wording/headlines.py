@@ -49,7 +49,9 @@ def pending_headline(totals: Totals) -> str:
 def namespace_headline(row: NamespaceRow) -> str:
     if row.headroom is None:
         return "Quotas could not be read, so what it can still get is unknown."
-    gpus = sorted((each for each in row.gpus if each.obtainable), key=lambda each: -(each.obtainable or 0))
+    gpus = sorted(
+        (each for each in row.gpus if each.obtainable), key=lambda each: (each.unit != "card", -(each.obtainable or 0))
+    )
     named = [f"{each.obtainable:,} {gpu_name(each, row.gpus)}" for each in gpus[:MODELS_NAMED]]
     # One quota covers several models, so their figures are alternatives and not a sum.
     some = f"{' or '.join(named)}, with " if named else ""

@@ -7,7 +7,7 @@ from msgspec import Struct
 from rest_framework.exceptions import APIException, ValidationError
 
 from capacity.errors import FieldError, InputError
-from dashboard.history.moments import NoSnapshotError
+from dashboard.history.moments import NoSnapshotError, NotMeasuredError
 from dashboard.history.snapshots import OvertakenError
 from dashboard.whatif.asking import NotLoadedError
 
@@ -20,7 +20,7 @@ class Problem(Struct):
 
 
 def status_of(error: InputError) -> int:
-    return 409 if isinstance(error, NoSnapshotError | NotLoadedError | OvertakenError) else 400
+    return 409 if isinstance(error, NoSnapshotError | NotMeasuredError | NotLoadedError | OvertakenError) else 400
 
 
 def as_json(error: Exception, context: dict[str, Any]) -> JsonResponse | None:

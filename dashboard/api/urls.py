@@ -1,9 +1,9 @@
 from django.urls import include, path
 from rest_framework.routers import SimpleRouter
 
-from dashboard.api import clusters, snapshots, trends, whatif
+from dashboard.api import clusters, gpus, snapshots, trends, whatif
 from dashboard.api.rows import detail_view, list_view
-from dashboard.history.listings import GPUS, NAMESPACES, NODES, PENDING, PODS
+from dashboard.history.listings import DEVICES, GPUS, NAMESPACES, NODES, PENDING, PODS
 
 app_name = "api"
 
@@ -13,6 +13,10 @@ router.register("presets", whatif.Presets)
 of_a_cluster = [
     path("", clusters.ClusterDetail.as_view(), name="cluster"),
     path("gpus/", list_view(GPUS, "gpus", "Headroom per kind of GPU"), name="gpus"),
+    path("devices/", list_view(DEVICES, "devices", "Single cards, where they are known"), name="devices"),
+    path("gpu-use/", gpus.GpuUse.as_view(), name="gpu-use"),
+    path("gpu-map/", gpus.GpuMap.as_view(), name="gpu-map"),
+    path("plan/", gpus.Moves.as_view(), name="plan"),
     path("namespaces/", list_view(NAMESPACES, "namespaces", "Headroom per namespace"), name="namespaces"),
     path("namespaces/<str:name>/", detail_view(NAMESPACES, "namespaces", "namespace"), name="namespace"),
     path("nodes/", list_view(NODES, "nodes", "Headroom per node"), name="nodes"),

@@ -13,7 +13,7 @@ from dashboard.history.models import Cluster
 from dashboard.history.snapshots import take_snapshot
 
 # How far back, and how many hours between snapshots: coarse enough for the first start to take seconds.
-_DENSITY = ((timedelta(days=30), 8), (timedelta(days=7), 3), (timedelta(days=1), 1))
+_DENSITY = ((timedelta(days=30), 12), (timedelta(days=7), 4), (timedelta(days=1), 2))
 
 
 def ensure_demo(progress: Callable[[Sequence[datetime]], Iterable[datetime]] = iter) -> Cluster:

@@ -10,6 +10,7 @@ from django.db.models.fields.json import KeyTransform
 
 from capacity.accelerators.models import is_model
 from capacity.accelerators.offers import Unit
+from capacity.analysis.devices import DeviceRow
 from capacity.analysis.gpus import GpuRow
 from capacity.analysis.namespaces import NamespaceRow
 from capacity.analysis.nodes import NodeRow
@@ -19,7 +20,15 @@ from capacity.cluster.nodes import NodeState
 from capacity.errors import FieldError, choices
 from capacity.placement.verdicts import Verdict
 from capacity.serial import from_plain
-from dashboard.history.models import GpuVersion, NamespaceVersion, NodeVersion, PendingVersion, PodVersion, Version
+from dashboard.history.models import (
+    DeviceVersion,
+    GpuVersion,
+    NamespaceVersion,
+    NodeVersion,
+    PendingVersion,
+    PodVersion,
+    Version,
+)
 from dashboard.history.moments import Moment
 
 Rows = QuerySet[Any]
@@ -103,7 +112,7 @@ class GpuFilters(Filters):
     profile = filters.CharFilter("data__profile")
 
     default_order = (KeyTransform("unit", "data"), KeyTransform("capacity", "data").desc())
-    scalars = tuple(name for name in GpuRow.__struct_fields__ if name not in ("slots", "stranded_by", "fenced"))
+    scalars = tuple(name for name in GpuRow.__struct_fields__ if name not in ("slots", "stranded_by", "fenced", "use"))
 
 
 class NamespaceFilters(Filters):
@@ -134,11 +143,22 @@ class PodFilters(Filters):
     node = filters.CharFilter()
     workload = filters.CharFilter()
     model = filters.CharFilter(method="by_model", help_text="Pods that hold GPUs of this model.")
+    negligible = yes_or_no(field_name="data__negligible", help_text="Bound pods that request next to nothing.")
 
     searched = ("key", "node", "workload")
     columns = {"name": "key"} | {name: name for name in ("namespace", "node", "workload", "model", "gpus")}
     scalars = ("phase", "priority", "created")
     maps = ("requests",)
+
+
+class DeviceFilters(Filters):
+    node = filters.CharFilter()
+    model = filters.CharFilter(method="by_model")
+    id = filters.CharFilter("data__id")
+
+    searched = ("key", "model")
+    columns = {"name": "key", "node": "node", "model": "model"}
+    scalars = ("id", "memory", "source")
 
 
 class PendingFilters(Filters):
@@ -189,7 +209,8 @@ class Listing:
         return rows[0] if rows else None
 
 
-GPUS = Listing(GpuVersion, GpuRow, GpuFilters)
+GPUS = Listing(GpuVersion, GpuRow, GpuFilters, Moment.gpu_rows)
+DEVICES = Listing(DeviceVersion, DeviceRow, DeviceFilters, Moment.device_rows)
 NAMESPACES = Listing(NamespaceVersion, NamespaceRow, NamespaceFilters, Moment.namespace_rows)
 NODES = Listing(NodeVersion, NodeRow, NodeFilters)
 PODS = Listing(PodVersion, PodRow, PodFilters)

@@ -9,15 +9,17 @@ from typing import Any
 from django.db.models import QuerySet
 
 from capacity.analysis.analyse import Totals
-from capacity.analysis.gpus import GpuRow, gpu_order
+from capacity.analysis.devices import CardUse, DeviceRow
+from capacity.analysis.gpus import GpuRow, gpu_order, gpus_with_use
 from capacity.analysis.namespaces import NamespaceRow, NamespaceUse, namespace_row
 from capacity.analysis.pending import Judgement, PendingPod
 from capacity.analysis.report import PendingRow, WarningRow, pending_row, warning_row
+from capacity.analysis.use import UseSummary, WorkloadUse, device_with_use
 from capacity.cluster.notices import Notice
 from capacity.errors import FieldError, InputError
 from capacity.serial import from_plain
 from capacity.times import iso
-from dashboard.history.models import Cluster, GpuVersion, JudgementVersion, Snapshot, Version
+from dashboard.history.models import Cluster, GpuVersion, JudgementVersion, Measurement, Snapshot, Version
 from dashboard.history.versions import batches
 
 
@@ -26,6 +28,10 @@ class NoSnapshotError(InputError):
         why = f"; the last attempt failed: {cluster.error}" if cluster.error else "; the first is on its way"
         super().__init__(f"{cluster} has no snapshot yet{why}")
         self.cluster = cluster
+
+
+class NotMeasuredError(InputError):
+    """An empty list would say that nothing is in use."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +73,32 @@ class Moment:
     @cached_property
     def gpus(self) -> list[GpuRow]:
         rows = from_plain(list(self.versions(GpuVersion).values_list("data", flat=True)), list[GpuRow])
-        return sorted(rows, key=gpu_order)
+        return gpus_with_use(sorted(rows, key=gpu_order), self.use)
+
+    def _measured(self, part: str) -> Any:
+        taken = Measurement.objects.filter(cluster=self.cluster, taken_at=self.snapshot.taken_at)
+        return taken.values_list(part, flat=True).first()
+
+    @cached_property
+    def use(self) -> UseSummary:
+        return from_plain(self._measured("summary") or {}, UseSummary)
+
+    @cached_property
+    def workload_use(self) -> list[WorkloadUse] | None:
+        """None if use was not measured."""
+        stored = self._measured("workloads")
+        return None if stored is None else from_plain(stored, list[WorkloadUse])
+
+    def gpu_rows(self, stored: Iterable[object]) -> list[GpuRow]:
+        return gpus_with_use(from_plain(list(stored), list[GpuRow]), self.use)
+
+    def device_rows(self, stored: Iterable[object]) -> list[DeviceRow]:
+        cards = from_plain(self._measured("cards") or {}, dict[str, CardUse])
+        return [device_with_use(row, cards) for row in from_plain(list(stored), list[DeviceRow])]
 
     def namespace_rows(self, stored: Iterable[object]) -> list[NamespaceRow]:
-        return [namespace_row(use, self.totals.free, self.gpus) for use in from_plain(list(stored), list[NamespaceUse])]
+        uses = from_plain(list(stored), list[NamespaceUse])
+        return [namespace_row(each, self.totals.free, self.gpus, self.use) for each in uses]
 
     def pending_rows(self, stored: Iterable[object]) -> list[PendingRow]:
         pods = from_plain(list(stored), list[PendingPod])

@@ -12,9 +12,10 @@ from capacity.cluster.packing import pack
 from capacity.cluster.snapshot import Cluster as ClusterState
 from capacity.errors import InputError
 from capacity.garbage import paused_gc
+from capacity.sources.prometheus import prometheus_for, with_gpu_use
 from capacity.times import iso
 from dashboard.history import ledger, series
-from dashboard.history.models import VERSIONED, Blob, Cluster, Snapshot
+from dashboard.history.models import VERSIONED, Blob, Cluster, Measurement, Snapshot
 from dashboard.history.versions import Difference, storable
 
 
@@ -28,7 +29,8 @@ def take_snapshot(cluster: Cluster, read: Callable[[datetime], ClusterState], at
     _latest_before(cluster, taken_at)
     try:
         with paused_gc():
-            return store(cluster, analyse(read(taken_at)), started)
+            prometheus = None if cluster.demo else prometheus_for(cluster.name)
+            return store(cluster, analyse(with_gpu_use(read(taken_at), prometheus)), started)
     except OvertakenError:
         raise
     except Exception as error:
@@ -56,6 +58,8 @@ def store(cluster: Cluster, analysis: Analysis, started: float) -> Snapshot:
                 _account_for_time_since(previous, cluster, taken_at)
             series.record(cluster, analysis)
             Blob(cluster=cluster, taken_at=taken_at, data=blob).save()
+            if analysis.measured:
+                Measurement(cluster=cluster, taken_at=taken_at, **storable(analysis.measured)).save()
             cluster.error = ""
             cluster.latest = Snapshot.objects.create(
                 cluster=cluster,

@@ -25,6 +25,7 @@ from dashboard.web.glossary import TERMS
 register = template.Library()
 
 register.filter("number", units.number)
+register.filter("percent", units.percent)
 register.filter("counted", units.counted)
 register.filter("requests", units.requests)
 register.filter("resource_name", units.resource_name)
@@ -52,7 +53,7 @@ def lookup(mapping: Any, key: str) -> Any:
 
 
 @register.filter
-def count_or_dash(count: int | None) -> str:
+def count_or_dash(count: Number | None) -> str:
     """Zeros would drown the few figures that matter in a table."""
     return "unknown" if count is None else units.number(count) if count else "–"
 

@@ -5,6 +5,8 @@ from dashboard.web.views import entry, gpus, namespaces, nodes, overview, pendin
 of_a_cluster = [
     path("", overview.overview, name="overview"),
     path("gpus/", gpus.gpus, name="gpus"),
+    path("gpus/cards/", gpus.cards, name="cards"),
+    path("gpus/plan/", gpus.plan, name="plan"),
     path("namespaces/", namespaces.namespaces, name="namespaces"),
     path("namespaces/<name>/", namespaces.namespace, name="namespace"),
     path("nodes/", nodes.nodes, name="nodes"),

@@ -29,10 +29,10 @@ def answer_for(cluster: Cluster, fields: dict[str, Any]) -> Answer:
     query = parse_query(fields)
     saved = Preset.objects.all() if query.preset else ()
     presets = {each.name: candidate.Preset(each.requests, each.gpu_model or None) for each in saved}
-    return worded_answer(ask(_scene_of(cluster), query, presets), query)
+    return worded_answer(ask(scene_of(cluster), query, presets), query)
 
 
-def _scene_of(cluster: Cluster) -> Scene:
+def scene_of(cluster: Cluster) -> Scene:
     """Each process unpacks a snapshot once."""
     taken_at = Moment.of(cluster).snapshot.taken_at
     with _loading:

@@ -13,7 +13,18 @@ from dashboard.history.models import Blob, Cluster
 from tests.support.objects import GPU, dump, node, pod
 
 PROD = "/api/v1/clusters/prod/"
-LISTS = ("gpus/", "namespaces/", "nodes/", "pending/", "pods/", "snapshots/", "trends/")
+LISTS = (
+    "gpus/",
+    "namespaces/",
+    "nodes/",
+    "pending/",
+    "pods/",
+    "snapshots/",
+    "trends/",
+    "devices/",
+    "gpu-map/",
+    "plan/",
+)
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ from django.db import DatabaseError
 from capacity.analysis.series import TrendPoint, at_most
 from capacity.errors import InputError
 from capacity.sources.dumps import parse_dumps
-from capacity.sources.source import Dumps
+from capacity.sources.source import Demo, Dumps, read_cluster
 from capacity.times import iso
 from dashboard.history import series, snapshots
-from dashboard.history.clusters import remove, set_source
+from dashboard.history.clusters import real_cluster, remove, set_source
 from dashboard.history.demo import ensure_demo
 from dashboard.history.models import VERSIONED, LedgerDay, NodeVersion, PodVersion, Point, Snapshot
 from dashboard.history.retention import apply_retention
-from tests.support.objects import GPU, NOW, dump, node, pod, quota, report
+from tests.support.objects import GPU, NOW, dump, node, pod, quota, report, report_on
 
 A = node("a", gpus=8, labels={"agentpool": "big"})
 
@@ -197,3 +197,27 @@ def test_removing_a_cluster_leaves_the_others(store, items):
     store(A, name="other")
     remove("prod")
     assert NodeVersion.objects.get().cluster.name == "other"
+
+
+@pytest.mark.django_db
+def test_use_is_joined_to_the_latest_rows_and_idle_hours_add_up(client):
+    cluster, source = real_cluster("prod"), Demo(NOW)
+    for hours in (0, 2):
+        snapshots.take_snapshot(cluster, partial(read_cluster, source), NOW + timedelta(hours=hours))
+    expected = report_on(read_cluster(source, NOW + timedelta(hours=2)))
+
+    def rows(path):
+        return client.get(f"/api/v1/clusters/prod/{path}page_size=1000").json()["results"]
+
+    for path, section in (("devices/?", "devices"), ("gpu-use/?", "gpu_use"), ("namespaces/?", "namespaces")):
+        assert rows(path) == expected[section]
+    assert rows("gpus/?model=h100&") == expected["gpus"][:1] and expected["gpus"][0]["use"]["used"] > 0
+    assert {row["use"] for row in rows(f"gpus/?at={at(1)}&")} == {None}
+    idle = report_on(read_cluster(source, NOW))["gpus"][0]["use"]["idle"]
+    day = LedgerDay.objects.get(series__level="gpu", series__gpu__contains="H100")
+    assert day.sums["idle"][GPU] == idle * 7200 > 0
+
+
+def test_unmeasured_use_is_not_an_empty_list(store, api):
+    store(A)
+    assert "not measured" in api("gpu-use/", 409)["detail"]

@@ -8,6 +8,8 @@ from tests.support.servers import program
 PAGES = (
     "",
     "gpus/",
+    "gpus/cards/",
+    "gpus/plan/",
     "namespaces/",
     "namespaces/vision/",
     "nodes/",
@@ -79,6 +81,21 @@ def test_a_researcher_learns_why_a_pod_waits_and_tries_the_fix(page):
     page.locator("[name=manifest]").fill("kind: Pod\nspec: {containers: [{resources: {limits: {cpu: 100Mi}}}]}")
     page.get_by_role("button", name="Check the manifest").click()
     expect(page.locator("#answer .fix")).to_contain_text("Write cpu: 100m")
+
+
+def test_the_gpu_map_leads_to_the_pod_and_the_node(page):
+    page.goto("/clusters/demo/gpus/")
+    h100 = page.locator("#gpu-1")
+    expect(h100.locator(".cells i")).to_have_count(96)
+    expect(h100.locator(".cells .free")).to_have_count(int(h100.locator(".big").inner_text()))
+    page.locator(".cells .partly").hover()
+    expect(page.get_by_text("lab-hami: partly held, notebooks/hami-1")).to_be_visible()
+    page.locator(".cells .partly").click()
+    expect(page.locator("#rows tbody th")).to_contain_text(["hami-1"])
+    page.goto("/clusters/demo/gpus/?colour=namespace")
+    expect(page.locator("#map-key")).to_contain_text("llm-research")
+    page.get_by_text("lab-dra", exact=True).click()
+    expect(page.get_by_role("region", name="Cards")).to_contain_text("141 GiB")
 
 
 def test_a_page_refreshes_itself_and_draws_its_charts_again(page):

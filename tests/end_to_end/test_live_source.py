@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import yaml
 
 from capacity.errors import InputError
 from capacity.sources import apiserver
@@ -14,6 +15,7 @@ from capacity.sources.kinds import KINDS
 from capacity.sources.source import Kubeconfig, read_cluster
 from tests.support.control_plane import serving
 from tests.support.objects import NOW, by_name, container, node, obj, pod, quota, report, report_on
+from tests.support.servers import ROOT, eventually
 
 RBAC = "rbac.authorization.k8s.io"
 BULKY = container(requests={"cpu": 1}, env=[{"name": "PADDING", "value": "x" * 50_000}])
@@ -102,8 +104,13 @@ def test_list_rights_are_enough_and_a_missing_one_makes_figures_unknown(plane):
     with pytest.raises(InputError, match="grant `list` on nodes"):
         read_cluster(reader)
 
-    allowed = [kind for kind in KINDS if kind.name not in ("ResourceQuota", "PersistentVolumeClaim")]
-    rules = [{"apiGroups": [kind.group], "resources": [kind.plural], "verbs": ["list"]} for kind in allowed]
+    rules = yaml.safe_load((ROOT / "deploy/rbac.yaml").read_text())["rules"]
+    granted = {(*rule["apiGroups"], name, *rule["verbs"]) for rule in rules for name in rule["resources"]}
+    assert granted == {(kind.group, kind.plural, "list") for kind in KINDS}
+    for rule in rules:
+        rule["resources"] = [
+            name for name in rule["resources"] if name not in ("resourcequotas", "persistentvolumeclaims")
+        ]
     grant = {
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "reader"},
         "subjects": [{"apiGroup": RBAC, "kind": "User", "name": "reader"}],
@@ -112,7 +119,9 @@ def test_list_rights_are_enough_and_a_missing_one_makes_figures_unknown(plane):
         obj("ClusterRole", "reader", version=f"{RBAC}/v1", rules=rules),
         obj("ClusterRoleBinding", "reader", version=f"{RBAC}/v1", **grant),
     )
-    time.sleep(0.5)  # The authorizer learns of a new binding through a watch.
+    review = {"spec": {"user": "reader", "resourceAttributes": {"verb": "list", "resource": "nodes"}}}
+    reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(lambda: plane.call("POST", reviews, review)["status"]["allowed"], "the new binding to count")
     got = report_on(read_cluster(reader))
     assert [each["code"] for each in got["warnings"]] == ["forbidden"] * 2 and "resourcequotas" in str(got["warnings"])
     assert by_name(got["namespaces"])["ml"]["headroom"] is None

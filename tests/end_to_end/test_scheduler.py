@@ -8,17 +8,23 @@ from tests.support.objects import (
     DRIVER,
     GPU,
     HOST,
+    NVIDIA_DRIVER,
     PRODUCT,
     STORAGE,
     ZONE,
     answer_on,
+    ask_for,
     attracted,
     bound_claim,
     by_name,
     claim,
     container,
     csi_node,
+    device,
+    device_claim,
+    device_slice,
     expression,
+    gpu_class,
     node,
     node_affinity,
     obj,
@@ -29,6 +35,7 @@ from tests.support.objects import (
     spread,
     storage_class,
     term,
+    using,
     volume,
 )
 from tests.support.random_clusters import CLASSES, random_cluster
@@ -243,6 +250,62 @@ def test_ports_fields_and_terminating_pods(plane):
         "spreads": "abc",
         "first": "abc",
     }
+
+
+DEVICES = [
+    gpu_class(),
+    device_slice("a", *(device(f"old{n}") for n in range(8))),
+    device_slice(
+        "a", *(device(f"g{n}", numa=n // 2, driverVersion={"version": "550.9.0"}) for n in range(4)), generation=2
+    ),
+    device_slice(
+        "b", *(device(f"g{n}", "L4", "24Gi", numa=n, driverVersion={"version": "550.54.15"}) for n in range(3))
+    ),
+    device_slice("c", device("g0"), device("m0", type="mig")),
+    device_claim("held", ask_for(1), holds=("a", "g0")),
+]
+
+
+def test_device_claims(plane):
+    large = "CAP.memory.compareTo(quantity('40Gi')) >= 0"
+    same_numa = [{"matchAttribute": f"{NVIDIA_DRIVER}/numa"}]
+    newer = "has(ATTR.driverVersion) && ATTR.driverVersion.isGreaterThan(semver('550.10.0'))"
+    claims = {
+        "one": ([ask_for(1)], "abc"),
+        "three": ([ask_for(3)], "ab"),
+        "four": ([ask_for(4)], ""),
+        "large": ([ask_for(2, large)], "a"),
+        "by-name": ([ask_for(1, "ATTR.productName.lowerAscii().matches('^l4$')")], "b"),
+        "by-version": ([ask_for(1, newer)], "b"),
+        "other-domain": ([ask_for(1, "!('x' in device.attributes['other.test'])")], "abc"),
+        "all": ([ask_for("all")], "bc"),
+        "all-of-none": ([ask_for("all", "false")], ""),
+        "two-requests": ([ask_for(2), ask_for(1, large)], "a"),
+        "needs-backtracking": ([ask_for(1), ask_for(1, "has(ATTR.numa) && ATTR.numa == 0")], "ab"),
+        "fallback": ([[ask_for(9), ask_for(2, f"!({large})")]], "b"),
+        "no-class": ([ask_for(1, deviceClassName="missing")], ""),
+    }
+    plane.create(
+        *NODES, *CLASSES, *DEVICES,
+        *(device_claim(name, *asks) for name, (asks, _) in claims.items()),
+        *(pod(name, **using(name)) for name in claims),
+        device_claim("close", ask_for(2), constraints=same_numa),
+        device_claim("too-close", ask_for(2), ask_for(1), constraints=same_numa),
+        pod("holder", "a", **using("held")),
+        *(pod(name, **using(name)) for name in ("close", "too-close", "held", "missing")),
+        pod("two-claims", **using("one", "large")),
+        pod("cannot-evict", **using("four"), **URGENT),
+    )  # fmt: skip
+    others = {"close": "a", "too-close": "", "held": "a", "missing": "", "two-claims": "a", "cannot-evict": ""}
+    assert compare(plane) == {name: nodes for name, (_, nodes) in claims.items()} | others
+
+
+def test_the_scheduler_allocates_exactly_max_replicas(plane):
+    plane.create(*NODES, *DEVICES)
+    most = answer_on(plane.snapshot(), requests={"gpu": 2})["max_replicas"]
+    for number in range(most + 2):
+        plane.create(device_claim(f"c{number}", ask_for(2)), pod(f"p{number}", **using(f"c{number}")))
+    assert sum(map(bool, plane.schedule().values())) == most == 2
 
 
 def apply_fix(plane, stuck, fix, originals):

@@ -18,6 +18,7 @@ ZONE = "topology.kubernetes.io/zone"
 HOST = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 STORAGE = "storage.k8s.io/v1"
+DRA, NVIDIA_DRIVER = "resource.k8s.io/v1", "gpu.nvidia.com"
 DRIVER = "disk.example.test"
 NOW = datetime(2026, 3, 2, 12, tzinfo=UTC)
 GIB = 2**30
@@ -138,6 +139,69 @@ def bound_claim(name, mode="ReadWriteOnce", **options):
 def csi_node(name, count):
     drivers = [{"name": DRIVER, "nodeID": name, "allocatable": {"count": count}}]
     return obj("CSINode", name, version=STORAGE, spec={"drivers": drivers})
+
+
+def device(name, model="H100", memory="80Gi", **attributes):
+    kinds = {str: "string", int: "int", bool: "bool"}
+    attributes = {"type": "gpu", "productName": model} | attributes
+    typed = {
+        key: value if isinstance(value, dict) else {kinds[type(value)]: value} for key, value in attributes.items()
+    }
+    return {"name": name, "attributes": typed, "capacity": {"memory": {"value": memory}}}
+
+
+def device_slice(on, *devices, generation=1, driver=NVIDIA_DRIVER):
+    pool = {"name": on, "generation": generation, "resourceSliceCount": 1}
+    spec = {"driver": driver, "nodeName": on, "pool": pool, "devices": list(devices)}
+    return obj("ResourceSlice", f"{on}-{generation}-{driver}", version=DRA, spec=spec)
+
+
+def selectors(*expressions):
+    """With ATTR and CAP for the NVIDIA driver's attributes and capacities."""
+    domain = f"['{NVIDIA_DRIVER}']"
+    full = (
+        e.replace("ATTR", f"device.attributes{domain}").replace("CAP", f"device.capacity{domain}") for e in expressions
+    )
+    return [{"cel": {"expression": each}} for each in full]
+
+
+def gpu_class():
+    chosen = selectors(f"device.driver == '{NVIDIA_DRIVER}' && ATTR.type == 'gpu'")
+    return obj("DeviceClass", NVIDIA_DRIVER, version=DRA, spec={"selectors": chosen})
+
+
+def ask_for(count, *expressions, **fields):
+    amount = {"allocationMode": "All"} if count == "all" else {"allocationMode": "ExactCount", "count": count}
+    return {"deviceClassName": NVIDIA_DRIVER, "selectors": selectors(*expressions)} | amount | fields
+
+
+def device_claim(name, *asks, constraints=(), holds=None):
+    """An ask may be a list of alternatives. `holds` is a node, and then the devices allocated on it."""
+    requests = [
+        {"name": f"r{number}"}
+        | (
+            {"firstAvailable": [{"name": f"s{n}"} | a for n, a in enumerate(ask)]}
+            if isinstance(ask, list)
+            else {"exactly": ask}
+        )
+        for number, ask in enumerate(asks)
+    ]
+    status = {}
+    if holds:
+        results = [{"request": "r0", "driver": NVIDIA_DRIVER, "pool": holds[0], "device": each} for each in holds[1:]]
+        where = {"nodeSelectorTerms": [{"matchFields": [expression("metadata.name", "In", holds[0])]}]}
+        status = {"allocation": {"devices": {"results": results}, "nodeSelector": where}}
+    spec = {"devices": {"requests": requests, "constraints": list(constraints)}}
+    return obj("ResourceClaim", name, "ml", DRA, spec=spec, status=status)
+
+
+def claim_template(name, *asks):
+    return obj("ResourceClaimTemplate", name, "ml", DRA, spec={"spec": device_claim("", *asks)["spec"]})
+
+
+def using(*claims, template=None):
+    named = [{"name": each, "resourceClaimName": each} for each in claims]
+    return {"resourceClaims": named + ([{"name": "own", "resourceClaimTemplateName": template}] if template else [])}
 
 
 def dump(*items):

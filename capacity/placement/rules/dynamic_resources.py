@@ -174,16 +174,19 @@ def _taken(scene: Scene, node: int) -> frozenset[DeviceId]:
     stayers, newcomers = scene.occupants(node)
     kept = {(pod.namespace, ref.claim) for pod in stayers for ref in pod.shape.device_claims}
     staying = {pod.key for pod in stayers}
+
+    def holds_on(claim: DeviceClaim) -> bool:
+        users = cluster.claim_users.get((claim.namespace, claim.name), ())
+        if scene.emptied:
+            return any(pod.permanent for pod in users)
+        return not users or any(pod.node != name or pod.key in staying for pod in users)
+
     taken = set()
     for device in _devices_on(scene, node):
-        claim = cluster.claim_holding.get(device.id)
-        if claim and not (device.node and name in scene.copied_from):
-            users = cluster.claim_users.get((claim.namespace, claim.name), ())
-            if any(pod.permanent if scene.emptied else pod.node != name or pod.key in staying for pod in users) or not (
-                users or scene.emptied
-            ):
-                taken.add(device.id)
-                kept.add((claim.namespace, claim.name))
+        is_new = device.node and name in scene.copied_from
+        if not is_new and (claim := cluster.claim_holding.get(device.id)) and holds_on(claim):
+            taken.add(device.id)
+            kept.add((claim.namespace, claim.name))
     for pod in newcomers:
         fresh = [ref for ref in pod.shape.device_claims if not ref.claim or (pod.namespace, ref.claim) not in kept]
         kept |= {(pod.namespace, ref.claim) for ref in fresh}

@@ -3,14 +3,18 @@
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
-from capacity.sources.demo import estate, trouble, work
+from capacity.cluster.snapshot import Cluster
+from capacity.sources.demo import estate, lab, trouble, use, work
 from capacity.sources.demo.objects import Clock
+from capacity.sources.dumps import parse_dumps
 
 
-def demo_dump(seed: int, epoch: datetime, at: datetime) -> bytes:
-    """The cluster at any moment. The same arguments always give the same bytes."""
+def demo_cluster(seed: int, epoch: datetime, at: datetime) -> Cluster:
+    """The cluster at any moment. The same arguments always give the same one."""
     clock = Clock(seed, epoch, at)
     machines = estate.machines(clock)
-    items = [*estate.objects(machines), *work.pods(machines, clock), *trouble.pods(clock)]
-    return msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": items})
+    items = [*estate.objects(machines), *work.pods(machines, clock), *trouble.pods(clock), *lab.objects(clock)]
+    cluster = parse_dumps([("the demo", msgspec.json.encode({"kind": "List", "items": items}))], at)
+    return replace(cluster, gpu_samples=use.samples(cluster, clock))

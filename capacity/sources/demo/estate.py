@@ -30,7 +30,7 @@ POOLS = (
     Pool("t4", 2, 16, 60, 2, T4),
     Pool("general", 6, 32, 128),
 )
-TEAMS = ("llm-research", "vision", "speech", "recsys", "robotics", "serving", "data")
+TEAMS = ("llm-research", "vision", "speech", "recsys", "robotics", "serving", "data", "notebooks")
 QUOTAS = {
     "llm-research": {"requests.nvidia.com/gpu": "96", "requests.cpu": "2400"},
     "vision": {"requests.nvidia.com/gpu": "80", "requests.cpu": "1200", "requests.memory": "12Ti"},

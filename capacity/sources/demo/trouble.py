@@ -36,7 +36,14 @@ _STUCK: tuple[tuple[str, str, int, float, Json, dict[str, Any]], ...] = (
         {"cpu": "500m", "memory": "1Gi"},
         {"nodeSelector": {POOL: "general"}},
     ),
-    ("vision", "Job/nightly-eval", 2, 2, _gpus(1, 8, 64), {"schedulingGates": [{"name": "example.com/approval"}]}),
+    (
+        "vision",
+        "Job/nightly-eval",
+        2,
+        2,
+        _gpus(1, 8, 64),
+        _on(A100) | {"schedulingGates": [{"name": "example.com/approval"}]},
+    ),
     ("robotics", "Job/fpga-bench", 1, 4, {"cpu": 2, "example.com/fpga-slice": 1}, {"schedulerName": "fpga-scheduler"}),
 )
 

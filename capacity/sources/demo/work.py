@@ -80,6 +80,8 @@ def _services(machine: Machine, clock: Clock) -> Iterator[Json]:
     for namespace, owner, cpu, memory in _SERVICES[machine.number > 2 :]:
         name, requests = f"{owner.partition('/')[2]}-{machine.number - 1}", {"cpu": cpu, "memory": memory}
         yield pod(namespace, name, owner, clock.days_before(40), requests, nodeName=machine.name)
+    if machine.number == 6:
+        yield pod("data", "debug-shell", None, clock.days_before(40), {}, nodeName=machine.name)
     hour = clock.now.replace(minute=0, second=0, microsecond=0)
     for place in range(3):
         dice = clock.dice(machine.name, place, hour.timestamp())

@@ -1,8 +1,9 @@
-from dashboard.history.models.clusters import Blob, Cluster, Snapshot
+from dashboard.history.models.clusters import Blob, Cluster, Measurement, Snapshot
 from dashboard.history.models.series import LedgerDay, Point, Series
 from dashboard.history.models.versions import (
     FOREVER,
     VERSIONED,
+    DeviceVersion,
     GpuVersion,
     JudgementVersion,
     NamespaceVersion,
@@ -17,9 +18,11 @@ __all__ = [
     "VERSIONED",
     "Blob",
     "Cluster",
+    "DeviceVersion",
     "GpuVersion",
     "JudgementVersion",
     "LedgerDay",
+    "Measurement",
     "NamespaceVersion",
     "NodeVersion",
     "PendingVersion",

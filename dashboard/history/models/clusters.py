@@ -69,3 +69,16 @@ class Blob(models.Model):
 
     def __str__(self) -> str:
         return f"{self.cluster} at {self.taken_at}"
+
+
+class Measurement(models.Model):
+    """GPU use at the latest snapshot. It changes every time, so of its past only idle GPUs are kept, in the series."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
+    taken_at = models.DateTimeField()
+    summary = models.JSONField()
+    workloads = models.JSONField()
+    cards = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"{self.cluster} at {self.taken_at}"

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from django.db import models
 
 from capacity.analysis.analyse import Analysis
+from capacity.analysis.devices import device_key
 from capacity.analysis.pods import pod_rows
 from capacity.wording.verdicts import urgency
 from dashboard.history.models.clusters import Cluster
@@ -105,6 +106,22 @@ class PodVersion(Version):
         return names | {"model": _first_model(data), "gpus": data["gpus"][0]["count"] if data["gpus"] else 0}
 
 
+class DeviceVersion(Version):
+    node = models.TextField()
+    model = models.TextField()
+
+    class Meta(Version.Meta):
+        indexes = [models.Index(fields=["cluster", "node", "until"])]
+
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return {device_key(row): row for row in analysis.devices}.items()
+
+    @staticmethod
+    def columns_of(data: dict[str, Any]) -> dict[str, object]:
+        return {"node": data["node"], "model": data["model"]}
+
+
 class PendingVersion(Version):
     namespace = models.TextField()
     workload = models.TextField()
@@ -134,6 +151,7 @@ VERSIONED: tuple[type[Version], ...] = (
     NamespaceVersion,
     NodeVersion,
     PodVersion,
+    DeviceVersion,
     PendingVersion,
     JudgementVersion,
 )

@@ -1,16 +1,40 @@
 from django.http import HttpRequest
 
+from capacity.errors import FieldError, choices
 from capacity.wording.headlines import gpu_headline, largest_job
+from dashboard.api.gpus import MAX_PLANNED_NODES
+from dashboard.api.paging import page_of, whole_parameter
+from dashboard.history.listings import DEVICES
 from dashboard.history.moments import Moment
-from dashboard.web.views.base import Charts, Context, cluster_page
+from dashboard.web.views.base import Charts, Context, cluster_page, parameters_of, table_of
+from dashboard.whatif.plans import plan_for
+
+COLOURS = ("state", "namespace")
+IDLE_SHOWN, STEPS_SHOWN = 8, 25
 
 
 @cluster_page("gpus", "gpus")
 def gpus(request: HttpRequest, moment: Moment) -> Context:
-    charts = Charts(request, moment)
+    charts, colour = Charts(request, moment), request.GET.get("colour") or COLOURS[0]
+    if colour not in COLOURS:
+        raise FieldError("colour", choices(colour, COLOURS))
     return {
         "headline": gpu_headline(moment.gpus, moment.totals),
         "lede": largest_job(moment.gpus),
         "charts": charts,
+        "colours": COLOURS,
+        "colour": colour,
         "models": [(row, charts.of_gpus(row)) for row in moment.gpus],
+        "idle": [each for each in moment.workload_use or () if each.use.idle][:IDLE_SHOWN],
     }
+
+
+@cluster_page("cards", "gpus")
+def cards(request: HttpRequest, moment: Moment) -> Context:
+    return {"table": table_of(DEVICES, "devices", moment, parameters_of(request, "name"))}
+
+
+@cluster_page("plan", "gpus")
+def plan(request: HttpRequest, moment: Moment) -> Context:
+    made = plan_for(moment.cluster, whole_parameter(request.GET, "nodes", MAX_PLANNED_NODES, MAX_PLANNED_NODES))
+    return {"plan": made, "steps": page_of(made.steps, request.GET, STEPS_SHOWN), "moment": Moment.of(moment.cluster)}

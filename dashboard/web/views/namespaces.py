@@ -12,7 +12,7 @@ from dashboard.history.moments import Moment
 from dashboard.web.views.base import Charts, Context, cluster_page, parameters_of, table_of
 from dashboard.web.views.pending import grouped_table
 
-PENDING_SHOWN, PODS_SHOWN = 10, 15
+PENDING_SHOWN, PODS_SHOWN, WORKLOADS_SHOWN, MODELS_IN_TABLE, MODELS_CHARTED = 5, 15, 10, 7, 4
 LEDGER_SPAN = timedelta(days=30)
 
 
@@ -23,7 +23,7 @@ def busiest_first(moment: Moment) -> str:
 @cluster_page("namespaces", "namespaces")
 def namespaces(request: HttpRequest, moment: Moment) -> Context:
     table = table_of(NAMESPACES, "namespaces", moment, parameters_of(request, busiest_first(moment)))
-    return {"table": table, "models": moment.gpus}
+    return {"table": table, "models": moment.gpus[:MODELS_IN_TABLE]}
 
 
 @cluster_page("namespace", "namespaces")
@@ -39,10 +39,14 @@ def namespace(request: HttpRequest, moment: Moment, name: str) -> Context:
     return {
         "row": row,
         "headline": namespace_headline(row),
-        "gpus": [(gpus, round(unit_hours(days.get(gpus.key, ()), "requested", gpus.resource))) for gpus in row.gpus],
+        "gpus": [
+            (each, *(round(unit_hours(days.get(each.key, ()), what, each.resource)) for what in ("requested", "idle")))
+            for each in sorted(row.gpus, key=lambda each: not each.requested)
+        ],
+        "workloads": [each for each in moment.workload_use or () if each.namespace == name][:WORKLOADS_SHOWN],
         "resources": [each for each in other_resources(row.requested) if moment.totals.allocatable.amount(each)],
         "pending": grouped_table(moment, its_own, PENDING_SHOWN),
         "table": table_of(PODS, "pods", moment, pods, size=PODS_SHOWN),
         "charts": charts,
-        "shown": [*map(charts.of_gpus, held), *map(charts.of_resource, (CPU, MEMORY))],
+        "shown": [*map(charts.of_gpus, held[:MODELS_CHARTED]), *map(charts.of_resource, (CPU, MEMORY))],
     }

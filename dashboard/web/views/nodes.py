@@ -7,7 +7,7 @@ from capacity.cluster.nodes import NodeState
 from capacity.errors import InputError
 from capacity.wording.headlines import node_headline
 from capacity.wording.units import other_resources
-from dashboard.history.listings import NODES, PODS
+from dashboard.history.listings import DEVICES, NODES, PODS
 from dashboard.history.models import NodeVersion
 from dashboard.history.moments import Moment
 from dashboard.web.views.base import Context, cluster_page, parameters_of, table_of
@@ -38,4 +38,5 @@ def node(request: HttpRequest, moment: Moment, name: str) -> Context:
         "resources": [each for each in other_resources(row.allocatable) if row.allocatable[each]],
         "table": table_of(PODS, "pods", moment, parameters_of(request, "-gpus,-requests.cpu", node=name)),
         "answer": answer,
+        "cards": DEVICES.rows(moment, DEVICES.stored(moment, {"node": name}).values_list("data", flat=True)),
     }

@@ -8,7 +8,7 @@ from dashboard.web.views.base import Charts, Context, cluster_page, table_of
 from dashboard.web.views.namespaces import busiest_first
 from dashboard.web.views.pending import grouped_table, verdict_counts
 
-FLAGGED_SHOWN, NAMESPACES_SHOWN, MODELS_CHARTED, MODELS_IN_TABLE = 5, 8, 2, 6
+FLAGGED_SHOWN, NAMESPACES_SHOWN, MODELS_CHARTED, MODELS_SHOWN = 5, 8, 2, 5
 
 
 @cluster_page("overview", "overview")
@@ -22,7 +22,8 @@ def overview(request: HttpRequest, moment: Moment) -> Context:
         "flagged": grouped_table(moment, QueryDict("flagged=true&ordering=-since"), FLAGGED_SHOWN),
         "verdicts": verdict_counts(moment),
         "table": table_of(NAMESPACES, "namespaces", moment, order, size=NAMESPACES_SHOWN),
-        "models": moment.gpus[:MODELS_IN_TABLE],
+        "models": moment.gpus[:MODELS_SHOWN],
+        "other_models": list(enumerate(moment.gpus, 1))[MODELS_SHOWN:],
         "resources": (CPU, MEMORY),
         "charts": charts,
         "shown": [*map(charts.of_gpus, moment.gpus[:MODELS_CHARTED]), *map(charts.of_resource, (CPU, MEMORY))],

@@ -1,0 +1,85 @@
+"""The routes about GPUs that are not lists of stored rows."""
+
+from collections.abc import Iterable
+
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from capacity.accelerators.models import is_model
+from capacity.analysis.cardmap import CardMap, card_map
+from capacity.analysis.use import WorkloadUse
+from capacity.whatif.plan import Plan
+from dashboard.access.visibility import moment_of, visible_cluster
+from dashboard.api.base import PAGING, View
+from dashboard.api.formats import JsonRenderer
+from dashboard.api.paging import whole_parameter
+from dashboard.api.schema import AT, page_schema, ref, replies
+from dashboard.history.listings import DEVICES, NODES, PODS
+from dashboard.history.moments import NotMeasuredError
+from dashboard.whatif.plans import plan_for
+
+MAX_PLANNED_NODES = 100_000
+
+
+class GpuUse(View):
+    row_type = WorkloadUse
+
+    def parameters(self) -> Iterable[str]:
+        return "namespace", "model", *PAGING
+
+    @extend_schema(
+        "list_gpu_use",
+        [*map(OpenApiParameter, ("namespace", "model")), *(OpenApiParameter(name, int) for name in PAGING)],
+        responses=replies(page_schema(WorkloadUse), csv=True),
+        summary="Requested against used, by workload, most wasteful first",
+        description="For the latest snapshot. 409 if use was not measured.",
+        tags=["gpus"],
+    )
+    def get(self, request: Request, cluster: str) -> Response:
+        if (rows := moment_of(visible_cluster(cluster), None).workload_use) is None:
+            raise NotMeasuredError(f"GPU use is not measured in {cluster}; see HEADROOM_PROMETHEUS_URL")
+        namespace, model = (request.query_params.get(name) for name in ("namespace", "model"))
+        rows = [
+            row
+            for row in rows
+            if (not namespace or row.namespace == namespace) and (not model or is_model(model, row.model))
+        ]
+        return self.listed(rows, list)
+
+
+class GpuMap(View):
+    renderer_classes = (JsonRenderer,)
+
+    def parameters(self) -> Iterable[str]:
+        return ["at"]
+
+    @extend_schema("get_gpu_map", [AT], responses=replies(ref(CardMap)), summary="A cell for every GPU", tags=["gpus"])
+    def get(self, request: Request, cluster: str) -> Response:
+        moment = moment_of(visible_cluster(cluster), request.query_params.get("at"))
+        nodes, pods, devices = (
+            listing.rows(
+                moment, moment.versions(listing.model).exclude(model="").order_by("key").values_list("data", flat=True)
+            )
+            for listing in (NODES, PODS, DEVICES)
+        )
+        return Response(card_map(nodes, pods, devices))
+
+
+class Moves(View):
+    renderer_classes = (JsonRenderer,)
+
+    def parameters(self) -> Iterable[str]:
+        return ["nodes"]
+
+    @extend_schema(
+        "get_plan",
+        [OpenApiParameter("nodes", int, description="Stop after freeing this many.")],
+        responses=replies(ref(Plan)),
+        summary="Which pods to move to free whole nodes",
+        description="For the latest snapshot. It is advice: nothing is moved.",
+        tags=["gpus"],
+    )
+    def get(self, request: Request, cluster: str) -> Response:
+        most = whole_parameter(request.query_params, "nodes", MAX_PLANNED_NODES, MAX_PLANNED_NODES)
+        return Response(plan_for(visible_cluster(cluster), most))

@@ -1,0 +1,13 @@
+from functools import lru_cache
+
+from capacity.whatif.plan import Plan, make_plan
+from capacity.wording.plans import worded_plan
+from dashboard.history.models import Cluster
+from dashboard.whatif.asking import LOADED_CLUSTERS, scene_of
+
+_plan_of = lru_cache(LOADED_CLUSTERS)(make_plan)
+
+
+def plan_for(cluster: Cluster, most_nodes: int | None = None) -> Plan:
+    """Made when somebody first asks, since few snapshots are ever asked for theirs."""
+    return worded_plan(_plan_of(scene_of(cluster)), most_nodes)
