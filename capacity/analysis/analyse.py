@@ -80,7 +80,7 @@ def analyse(cluster: Cluster) -> Analysis:
             holdings=holdings,
             docket=docket,
             devices=[card.row for card in cards],
-            measured=samples and measured_use(cards, holdings, samples.window_seconds),
+            measured=measured_use(cards, holdings, samples.window_seconds) if samples else None,
             notices=[*cluster.notices, *findings(cluster, stocks, cards, docket)],
         )
 

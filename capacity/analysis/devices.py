@@ -67,7 +67,7 @@ def known_cards(cluster: Cluster, stocks: Sequence[Stock]) -> list[Card]:
         by_id = {_id_of(sample): sample for sample in own}
         for row, pods in [*_from_dra(stock, cluster), *_from_hami(stock)] or _from_dcgm(stock, own):
             sample = by_id.get(row.id)
-            cards.append(Card(row, pods, sample and _use(sample, row, pods, cluster)))
+            cards.append(Card(row, pods, _use(sample, row, pods, cluster) if sample else None))
     return sorted(cards, key=lambda card: device_key(card.row))
 
 
@@ -79,7 +79,7 @@ def _from_dra(stock: Stock, cluster: Cluster) -> Iterator[tuple[DeviceRow, Seque
     for device, kind in dra.gpus_of(stock.node):
         claim, memory = cluster.claim_holding.get(device.id), dra.memory_of(device)
         pods = cluster.claim_users.get((claim.namespace, claim.name), ()) if claim else ()
-        names = [pod.name for pod in pods] or [None]
+        names = [pod.name for pod in pods] or (None,)
         holders = [Holder(claim.namespace, name, claim.name) for name in names] if claim else []
         identity = {"id": device.text("uuid") or "/".join(device.id[1:]), "node": stock.node.name, "source": "dra"}
         yield _row(kind, **identity, memory=memory, memory_free=0 if claim else memory, holders=holders), pods

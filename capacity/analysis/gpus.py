@@ -71,6 +71,7 @@ def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Hold
                 kind.unit,
                 kind.profile,
                 **totals,
+                use=None,
                 nodes=len(found),
                 largest=max((count for _, count in free), default=0),
                 slots={str(size): sum(count // size for _, count in free) for size in SLOT_SIZES},

@@ -88,7 +88,7 @@ def build_report(analysis: Analysis, name: str = "default", *, explain: bool = F
         ],
         nodes=analysis.nodes,
         devices=[device_with_use(row, measured.cards if measured else {}) for row in analysis.devices],
-        gpu_use=measured and measured.workloads,
+        gpu_use=measured.workloads if measured else None,
         pending=pending,
         warnings=[warning_row(notice) for notice in analysis.notices],
     )

@@ -138,7 +138,8 @@ class _Planner:
         """A node for each pod in turn, confirmed by the rules with the earlier moves made; None if one has none."""
         if any(pod.shape in self._homeless for pod in pods):
             return None
-        trial, homes = self._scene.fork(), []
+        trial = self._scene.fork()
+        homes: list[int] = []
         for pod in pods:
             trial.put(pod, source, -1)
             outcome = run_rules(pod, trial)

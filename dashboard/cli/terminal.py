@@ -104,7 +104,7 @@ def _node(row: NodeRow) -> list[object]:
 def _device(row: DeviceRow) -> list[object]:
     free = "unknown" if row.memory_free is None else units.size(row.memory_free)
     holders = ", ".join(f"{each.namespace}/{each.name or each.claim}" for each in row.holders or ())
-    use = units.percent(row.use and row.use.utilization)
+    use = units.percent(row.use.utilization if row.use else None)
     return [row.node, row.id, units.gpu_name(row), free, use, "unknown" if row.holders is None else holders]
 
 

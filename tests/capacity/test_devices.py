@@ -50,13 +50,16 @@ def test_verdicts_and_demand_for_claims():
     busy = device_claim("busy", ask_for(2), holds=("b", "g0", "g1"))
     made = {"resourceClaimStatuses": [{"name": "own", "resourceClaimName": "five"}]}
     got = report(
-        *DRA, *HELD, busy, claim_template("two", ask_for(2)), device_claim("four", ask_for(4)), device_claim("five", ask_for(5)),
+        *DRA, *HELD, busy, claim_template("two", ask_for(2)), device_claim("four", ask_for(4)),
+        device_claim("five", ask_for(5)),
         pod("template", **using(template="two")),
         pod("made", status=made, **using(template="two")),
         pod("whole", **using("four")),
+        pod("missing", **using("missing")),
     )  # fmt: skip
     rows = by_name(got["pending"])
     assert [rows[name]["verdict"] for name in ("template", "made", "whole")] == ["fits", "never", "fragmented"]
+    assert rows["missing"]["summary"] == "Its claim missing does not exist."
     assert rows["made"]["summary"] == f"It asks for 5 {NVIDIA_DRIVER} devices; the most on any node is 4."
     assert (rows["whole"]["fix"]["text"], got["gpus"][0]["pending"]) == ("Add 1 node like a.", 6)
 
@@ -121,7 +124,7 @@ def test_a_quota_on_a_device_class():
 CARD = {"count": 10, "devmem": 16_384, "devcore": 100, "type": "NVIDIA-Tesla T4", "health": True}
 REGISTERS = {
     "json": json.dumps([CARD | {"id": "c0"}, CARD | {"id": "c1"}, {"id": "c2", "count": 10, "devmem": 16_384}]),
-    "text": "c0,10,16384,100,NVIDIA-Tesla T4,0,true:c1,10,16384,100,NVIDIA-Tesla T4,0,true,1,hami-core:c2,10,16384,0,,0,false:",
+    "text": "c0,10,16384,100,NVIDIA-Tesla T4,0,true:c1,10,16384,100,T4,0,true,1,hami-core:c2,10,16384,0,,0,false:",
 }
 
 

@@ -111,7 +111,12 @@ def test_an_older_dump_is_refused_and_changes_nothing(store):
 
 def test_text_that_postgres_cannot_hold_and_amounts_that_no_column_can(store, api):
     said = {"conditions": [{"type": "PodScheduled", "message": "a\0b"}]}
-    store(A, pod("p\0", namespace="n\0", status=said), pod("q", "a", gpus="1e30"), node("b", gpus="1e30"))
+    store(
+        A,
+        pod("p\0", namespace="n\0", status=said),
+        pod("q", "a", gpus="1e30", overhead={GPU: "1e30"}),
+        node("b", gpus="1e30"),
+    )
     assert api("pending/")["results"][0]["scheduler_message"] == "a\ufffdb"
 
 

@@ -292,11 +292,11 @@ def test_device_claims(plane):
         device_claim("close", ask_for(2), constraints=same_numa),
         device_claim("too-close", ask_for(2), ask_for(1), constraints=same_numa),
         pod("holder", "a", **using("held")),
-        *(pod(name, **using(name)) for name in ("close", "too-close", "held", "missing")),
+        *(pod(name, **using(name)) for name in ("close", "too-close", "held")),
         pod("two-claims", **using("one", "large")),
         pod("cannot-evict", **using("four"), **URGENT),
     )  # fmt: skip
-    others = {"close": "a", "too-close": "", "held": "a", "missing": "", "two-claims": "a", "cannot-evict": ""}
+    others = {"close": "a", "too-close": "", "held": "a", "two-claims": "a", "cannot-evict": ""}
     assert compare(plane) == {name: nodes for name, (_, nodes) in claims.items()} | others
 
 

@@ -9,6 +9,7 @@ from django.db import models
 from capacity.analysis.analyse import Analysis
 from capacity.analysis.devices import device_key
 from capacity.analysis.pods import pod_rows
+from capacity.resources.quantity import LARGEST
 from capacity.wording.verdicts import urgency
 from dashboard.history.models.clusters import Cluster
 
@@ -103,7 +104,10 @@ class PodVersion(Version):
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
         names = {name: data[name] or "" for name in ("namespace", "node", "workload")}
-        return names | {"model": _first_model(data), "gpus": data["gpus"][0]["count"] if data["gpus"] else 0}
+        return names | {
+            "model": _first_model(data),
+            "gpus": min(data["gpus"][0]["count"], LARGEST) if data["gpus"] else 0,
+        }
 
 
 class DeviceVersion(Version):
