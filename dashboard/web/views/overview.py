@@ -5,10 +5,10 @@ from capacity.wording.headlines import gpu_headline, largest_job, pending_headli
 from dashboard.history.listings import NAMESPACES
 from dashboard.history.moments import Moment
 from dashboard.web.views.base import Charts, Context, cluster_page, table_of
-from dashboard.web.views.namespaces import busiest_first
+from dashboard.web.views.namespaces import MODELS_IN_TABLE, busiest_first
 from dashboard.web.views.pending import grouped_table, verdict_counts
 
-FLAGGED_SHOWN, NAMESPACES_SHOWN, MODELS_CHARTED, MODELS_SHOWN = 5, 8, 2, 5
+FLAGGED_SHOWN, NAMESPACES_SHOWN, MODELS_CHARTED, MODELS_TILED = 5, 8, 2, 4
 
 
 @cluster_page("overview", "overview")
@@ -22,8 +22,9 @@ def overview(request: HttpRequest, moment: Moment) -> Context:
         "flagged": grouped_table(moment, QueryDict("flagged=true&ordering=-since"), FLAGGED_SHOWN),
         "verdicts": verdict_counts(moment),
         "table": table_of(NAMESPACES, "namespaces", moment, order, size=NAMESPACES_SHOWN),
-        "models": moment.gpus[:MODELS_SHOWN],
-        "other_models": list(enumerate(moment.gpus, 1))[MODELS_SHOWN:],
+        "models": moment.gpus[:MODELS_IN_TABLE],
+        "tiled": moment.gpus[:MODELS_TILED],
+        "other_models": [(place, row) for place, row in enumerate(moment.gpus, 1) if place > MODELS_TILED and row.free],
         "resources": (CPU, MEMORY),
         "charts": charts,
         "shown": [*map(charts.of_gpus, moment.gpus[:MODELS_CHARTED]), *map(charts.of_resource, (CPU, MEMORY))],
