@@ -64,6 +64,16 @@ def test_verdicts_and_demand_for_claims():
     assert (rows["whole"]["fix"]["text"], got["gpus"][0]["pending"]) == ("Add 1 node like a.", 6)
 
 
+def test_an_allocation_that_no_pod_uses_is_no_reason_for_never():
+    small = (
+        node("small", cpu=1),
+        device_slice("small", device("g0")),
+        device_claim("c", ask_for(1), holds=("small", "g0")),
+    )
+    row = judged(*DRA, *small, pod("p", cpu=2, **using("c")))
+    assert (row["fits_now"], row["fits_when_empty"]) == ([], ["a", "b"])
+
+
 def test_a_daemons_devices_stay_taken_on_an_empty_node():
     daemon = pod("holder", "a", owner="DaemonSet/d", **using("held"))
     assert judged(*DRA, HELD[0], daemon, device_claim("c", ask_for(3)), pod("p", **using("c")))["fits_when_empty"] == [

@@ -73,6 +73,10 @@ def test_a_folder_and_several_paths(tmp_path):
     assert read_dumps([str(tmp_path / "dump"), str(tmp_path / "more")], NOW) == cluster_of(*ITEMS)
 
 
+def test_a_number_beyond_64_bits_is_capped_like_any_quantity():
+    assert read(JSON.replace('"1500m"', str(10**30))).pods[1].shape.requests["cpu"] == (2**63 - 1) * 1000
+
+
 def test_yaml_anchors_and_merges():
     text = (
         "kind: Node\nmetadata: {name: a}\nstatus: {capacity: &all {cpu: 4, pods: 9}, allocatable: {<<: *all, cpu: 3}}"

@@ -44,10 +44,10 @@ NODES = [node("a", zone="east"), node("b", zone="east"), node("c", zone="west"),
 URGENT = {"priorityClassName": "p3"}
 
 
-def compare(plane, latecomers=()):
+def compare(plane):
     """Returns the nodes that both agree each pod fits, with a ! before those that need preemption."""
-    now, by_preemption = plane.candidates(latecomers)
     rows = by_name(report_on(plane.snapshot())["pending"])
+    now, by_preemption = plane.candidates()
     ours = {name: (row["fits_now"], row["fits_by_preemption"], row["unchecked"]) for name, row in rows.items()}
     assert ours == {name: (now.get(name, []), by_preemption.get(name, []), []) for name in rows}
     return {name: "".join(fits) or "!" * bool(evicts) + "".join(evicts) for name, (fits, evicts, _) in ours.items()}
@@ -288,22 +288,24 @@ def test_device_claims(plane):
     plane.create(
         *NODES, *CLASSES, *DEVICES,
         *(device_claim(name, *asks) for name, (asks, _) in claims.items()),
+        *(pod(name, **using(name)) for name in claims),
         device_claim("close", ask_for(2), constraints=same_numa),
         device_claim("too-close", ask_for(2), ask_for(1), constraints=same_numa),
         pod("holder", "a", **using("held")),
+        *(pod(name, **using(name)) for name in ("close", "too-close", "held")),
+        pod("two-claims", **using("one", "large")),
+        pod("cannot-evict", **using("four"), **URGENT),
     )  # fmt: skip
-    pods = [pod(name, **using(name)) for name in (*claims, "close", "too-close", "held")]
-    pods += [pod("two-claims", **using("one", "large")), pod("cannot-evict", **using("four"), **URGENT)]
     others = {"close": "a", "too-close": "", "held": "a", "two-claims": "a", "cannot-evict": ""}
-    assert compare(plane, pods) == {name: nodes for name, (_, nodes) in claims.items()} | others
+    assert compare(plane) == {name: nodes for name, (_, nodes) in claims.items()} | others
 
 
 def test_the_scheduler_allocates_exactly_max_replicas(plane):
     plane.create(*NODES, *DEVICES)
     most = answer_on(plane.snapshot(), requests={"gpu": 2})["max_replicas"]
-    names = [f"copy-{number}" for number in range(most + 2)]
-    plane.create(*(device_claim(name, ask_for(2)) for name in names))
-    assert sum(map(bool, plane.schedule([pod(name, **using(name)) for name in names]).values())) == most == 2
+    for number in range(most + 2):
+        plane.create(device_claim(f"c{number}", ask_for(2)), pod(f"p{number}", **using(f"c{number}")))
+    assert sum(map(bool, plane.schedule().values())) == most == 2
 
 
 def apply_fix(plane, stuck, fix, originals):

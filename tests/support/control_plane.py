@@ -5,7 +5,6 @@ import secrets
 import subprocess
 import tempfile
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,7 +13,7 @@ import urllib3
 
 from capacity.sources.kinds import KINDS
 from capacity.sources.source import Kubeconfig, read_cluster
-from tests.support.objects import obj, pod
+from tests.support.objects import obj
 from tests.support.servers import eventually, free_port, process, program
 
 INSTALL = "kubernetes-server and etcd from conda-forge (`make tools`)"
@@ -142,27 +141,16 @@ class ControlPlane:
 
     def _settled(self):
         pods = self.pods()
-        tried = (each["spec"].get("nodeName") or each["status"].get("conditions") for each in pods)
+        tried = (pod["spec"].get("nodeName") or pod["status"].get("conditions") for pod in pods)
         return all(tried) and pods
 
-    def _settle_with(self, latecomers):
-        """For its first moments the scheduler takes allocated devices for free, so pods with claims come later."""
-        if latecomers:
-            first = pod("warm-up", cpu=10**6)
-            self.create(first)
-            eventually(self._settled, "the scheduler's first answer")
-            time.sleep(1)
-            self.delete(first)
-            self.create(*latecomers)
-        return eventually(self._settled, "the scheduler")
-
-    def schedule(self, latecomers=()):
+    def schedule(self):
         """Run the scheduler until it has bound or turned down every pod. Returns each pod's node, or None."""
         with self._scheduler():
-            pods = self._settle_with(latecomers)
-        return {each["metadata"]["name"]: each["spec"].get("nodeName") for each in pods}
+            pods = eventually(self._settled, "the scheduler")
+        return {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in pods}
 
-    def candidates(self, latecomers=()):
+    def candidates(self):
         """The nodes that the scheduler finds for each pending pod, as things stand and by preemption.
 
         It shows them to an extender, which turns them all down, so every pod is judged against the same cluster.
@@ -183,7 +171,7 @@ class ControlPlane:
         with serving(Extender) as url:
             extender = {"urlPrefix": url, "filterVerb": "filter", "preemptVerb": "preempt", "nodeCacheCapable": True}
             with self._scheduler(extenders=[extender], percentageOfNodesToScore=100):
-                self._settle_with(latecomers)
+                eventually(self._settled, "the scheduler")
         # Being turned down makes the scheduler try preemption even for a pod that fits.
         return found["filter"], {name: nodes for name, nodes in found["preempt"].items() if name not in found["filter"]}
 

@@ -191,6 +191,7 @@ def device_claim(name, *asks, constraints=(), holds=None):
         results = [{"request": "r0", "driver": NVIDIA_DRIVER, "pool": holds[0], "device": each} for each in holds[1:]]
         where = {"nodeSelectorTerms": [{"matchFields": [expression("metadata.name", "In", holds[0])]}]}
         status = {"allocation": {"devices": {"results": results}, "nodeSelector": where}}
+        status["reservedFor"] = [{"resource": "pods", "name": "holder", "uid": "1"}]  # Or the scheduler may free it.
     spec = {"devices": {"requests": requests, "constraints": list(constraints)}}
     return obj("ResourceClaim", name, "ml", DRA, spec=spec, status=status)
 

@@ -110,6 +110,8 @@ def _pinned(pod: Pod, name: str, claim: DeviceClaim | None, scene: Scene) -> Mas
     reach = scene.nodes.every() if claim.node_terms is None else scene.nodes.matching(claim.node_terms)
     if users.any():
         return reach if (users & reach).any() else users
+    if scene.emptied and (pod.namespace, name) not in scene.cluster.claim_users:
+        return None  # The scheduler gives up an allocation that no pod uses if it stands in the way.
     return reach if pod.node is None else None  # A claim is released when its last pod is taken off the node.
 
 

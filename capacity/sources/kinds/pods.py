@@ -61,7 +61,7 @@ class _PodVolumes(Wire, frozen=True):
 
 
 _decode_pod, _decode_volumes = Decoder(WirePod), Decoder(_PodVolumes)
-_encode = msgspec.msgpack.Encoder().encode
+_encode = msgspec.json.Encoder().encode
 
 
 class PodReader:
