@@ -15,7 +15,7 @@ from capacity.placement.fixes.changes import Fix
 from capacity.placement.fixes.search import Fixer
 from capacity.placement.nodetable import Mask
 from capacity.placement.reasons import Reason, reasons_for
-from capacity.placement.rules.dynamic_resources import claimed_gpus, has_bad_selector
+from capacity.placement.rules.dynamic_resources import claimed_gpus, has_bad_selector, with_private_claims_unnamed
 from capacity.placement.scene import Scene
 from capacity.placement.verdicts import Excuse, Hearing, Verdict, case_of, hear
 from capacity.resources import Resources
@@ -67,7 +67,7 @@ class Docket:
 
 def judge_pending(scene: Scene, nodes: Sequence[NodeRow]) -> Docket:
     cases: dict[Hashable, list[Pod]] = defaultdict(list)
-    for pod in scene.cluster.pending:
+    for pod in with_private_claims_unnamed(scene.cluster.pending, scene.cluster):
         cases[case_of(pod, scene)].append(pod)
     docket, kinds = Docket(), _nodes_by_kind(nodes)
     for case, pods in cases.items():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Set
 from functools import lru_cache
 
+from capacity.accelerators.offers import GpuKind
 from capacity.accelerators.schemes.dra import kind_of
 from capacity.cluster.devices import DeviceAsk, DeviceId
 from capacity.cluster.snapshot import Cluster
@@ -18,6 +19,7 @@ class DeviceTable:
         self.classes = {each.name: each for each in cluster.device_classes}
         self._selected: Callable[[tuple[str, ...]], frozenset[DeviceId] | None]
         self._selected = lru_cache(SELECTORS_CACHED)(self._select)
+        self.hosts_by_kind = lru_cache(SELECTORS_CACHED)(self._hosts_by_kind)
         self._of_kinds = lru_cache(SELECTORS_CACHED)(self._select_kinds)
 
     def matching(self, ask: DeviceAsk) -> Set[DeviceId]:
@@ -29,6 +31,14 @@ class DeviceTable:
         if (found := self._selected(self.classes[ask.device_class].selectors + ask.selectors)) is None:
             raise SelectorError(ask.name)
         return found
+
+    def _hosts_by_kind(self, ask: DeviceAsk) -> dict[GpuKind, set[str]]:
+        """The nodes that have matching GPUs of each kind."""
+        hosts: dict[GpuKind, set[str]] = {}
+        for device in map(self.device.__getitem__, self.matching(ask)):
+            if kind := kind_of(device):
+                hosts.setdefault(kind, set()).add(device.node)
+        return hosts
 
     def _select(self, selectors: tuple[str, ...]) -> frozenset[DeviceId] | None:
         """Each selector sees only the devices that passed those before it."""

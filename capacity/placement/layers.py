@@ -1,5 +1,6 @@
 """Sets of pods on nodes. A scene adds them up, and a pod with a negative weight cancels itself out."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
@@ -10,6 +11,8 @@ from capacity.cluster.selectors import Labels
 from capacity.placement.nodetable import CACHED, UNLIMITED, Counts
 from capacity.placement.podindex import PodIndex
 from capacity.placement.queries import Mark, Query, Repellent, marks_of
+
+_move_numbers = itertools.count(1)
 
 
 class Layer(Protocol):
@@ -72,6 +75,7 @@ class Moves:
 
     def __init__(self, size: int) -> None:
         self._size = size
+        self.last_move = np.zeros(size, dtype=np.int64)  # Each move has a number of its own, in every scene.
         self._steps: list[tuple[Pod, Counts, int]] = []
         self._requested: dict[str, Counts] = {}
         self._counts: dict[Query, Counts] = {}
@@ -83,6 +87,7 @@ class Moves:
         """Put a copy of the pod on each of these distinct nodes; a weight of −1 takes it off."""
         at = np.atleast_1d(np.asarray(nodes, dtype=np.int64))
         self._steps.append((pod, at, weight))
+        self.last_move[at] = next(_move_numbers)
         for resource, amount in pod.shape.requests.items():
             if resource not in self._requested:
                 self._requested[resource] = np.zeros(self._size, dtype=np.int64)

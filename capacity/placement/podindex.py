@@ -24,7 +24,7 @@ class PodIndex:
         self.resources = {name for shape in self._shapes for name in shape.requests}
         self.matching: Callable[[Query], Counts] = lru_cache(CACHED)(self._matching)
         # Per-node results that scenes share, by question.
-        self.shared: Callable[[Hashable], dict[int, int]] = lru_cache(CACHED)(lambda _: {})
+        self.shared: Callable[[Hashable], list[tuple[Counts, Counts]]] = lru_cache(CACHED // 8)(lambda _: [])
         self._by_label = lru_cache(64)(self._index_label)
 
     def _per_pod(self, read: Callable[[PodShape], int]) -> Counts:

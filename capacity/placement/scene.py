@@ -107,15 +107,23 @@ class Scene:
         return stayers, newcomers
 
     def per_node(self, question: Hashable, among: Mask, answer: Callable[[int], int]) -> Counts:
-        """For what has to be worked out node by node, from its occupants. Scenes share what no move has touched."""
-        known = self.bound.shared((question, self.placed[0]))
-        touched = {node for layer in self.placed if isinstance(layer, Moves) for node in layer.by_node()}
-        answers = self.nodes.zeros()
-        for node in np.flatnonzero(among).tolist():
-            if node in touched or node >= len(self.cluster.nodes):
-                answers[node] = answer(node)
-            else:
-                answers[node] = known[node] if node in known else known.setdefault(node, answer(node))
+        """For what has to be worked out node by node, from its occupants.
+
+        Scenes share their answers. One holds for as long as the last move on its node is the same.
+        """
+        size, last_move = len(self.cluster.nodes), self.nodes.zeros()
+        for layer in self.placed:
+            if isinstance(layer, Moves):
+                known = last_move[: len(layer.last_move)]
+                np.maximum(known, layer.last_move, out=known)
+        shared = self.bound.shared((question, self.placed[0]))
+        answers, outdated = self.nodes.zeros(), among.copy()
+        if shared:
+            as_of, answers[:size] = shared[0]
+            outdated[:size] &= last_move[:size] != as_of
+        for node in np.flatnonzero(outdated).tolist():
+            answers[node] = answer(node)
+        shared[:] = [(last_move[:size], answers[:size].copy())]
         return answers
 
     def views(self, pod: Pod) -> Iterator["Scene"]:

@@ -1,6 +1,7 @@
 """The routes about GPUs that are not lists of stored rows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
@@ -9,13 +10,14 @@ from rest_framework.response import Response
 from capacity.accelerators.models import is_model
 from capacity.analysis.cardmap import CardMap, card_map
 from capacity.analysis.use import WorkloadUse
+from capacity.garbage import paused_gc
 from capacity.whatif.plan import Plan
 from dashboard.access.visibility import moment_of, visible_cluster
 from dashboard.api.base import PAGING, View
 from dashboard.api.formats import JsonRenderer
 from dashboard.api.paging import whole_parameter
 from dashboard.api.schema import AT, page_schema, ref, replies
-from dashboard.history.listings import DEVICES, NODES, PODS
+from dashboard.history.listings import DEVICES, NODES, PODS, Listing
 from dashboard.history.moments import NotMeasuredError
 from dashboard.whatif.plans import plan_for
 
@@ -57,13 +59,13 @@ class GpuMap(View):
     @extend_schema("get_gpu_map", [AT], responses=replies(ref(CardMap)), summary="A cell for every GPU", tags=["gpus"])
     def get(self, request: Request, cluster: str) -> Response:
         moment = moment_of(visible_cluster(cluster), request.query_params.get("at"))
-        nodes, pods, devices = (
-            listing.rows(
-                moment, moment.versions(listing.model).exclude(model="").order_by("key").values_list("data", flat=True)
-            )
-            for listing in (NODES, PODS, DEVICES)
-        )
-        return Response(card_map(nodes, pods, devices))
+
+        def with_gpus(listing: Listing) -> Sequence[Any]:
+            stored = moment.versions(listing.model).exclude(model="").order_by("key")
+            return listing.rows(moment, stored.values_list("data", flat=True))
+
+        with paused_gc():
+            return Response(card_map(with_gpus(NODES), with_gpus(PODS), with_gpus(DEVICES)))
 
 
 class Moves(View):

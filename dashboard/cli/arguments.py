@@ -1,8 +1,8 @@
 import argparse
-from importlib.metadata import version
 from typing import Any, NoReturn
 
 from capacity.errors import InputError
+from dashboard import __version__
 
 COMMANDS = ("serve", "worker", "snapshot", "report", "fit", "plan", "cluster", "token", "manage")
 SECTIONS = ("gpus", "namespaces", "nodes", "devices", "pending")
@@ -15,7 +15,7 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="headroom", description="What is free in a Kubernetes GPU cluster, and why pods are pending.")
-    parser.add_argument("--version", action="version", version=f"headroom {version('headroom')}")
+    parser.add_argument("--version", action="version", version=f"headroom {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     serve = _command(commands, "serve", "servers:serve", "serve the dashboard and the API")

@@ -63,8 +63,12 @@ def _choose_clusters(source: Source | None) -> str:
     pause_demo()
     if source is None:
         return f"Showing {', '.join(stored)}."
+    before = Cluster.objects.filter(name="default", latest__isnull=False).first()
     watch(set_source("default", source))
-    return f"Watching {source} as the cluster `default`."
+    watching = f"Watching {source} as the cluster `default`."
+    if before and before.watched and before.watched != source:
+        watching += f" Its history so far is of {before.watched}; `headroom cluster add` keeps clusters apart."
+    return watching
 
 
 def _with_progress(times: Sequence[datetime]) -> Iterable[datetime]:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from django.conf import settings
 from django.db import close_old_connections, connection
@@ -28,7 +29,9 @@ def ticker_running() -> Iterator[None]:
     owner, stopping = os.getpid(), threading.Event()
 
     def start() -> subprocess.Popen[bytes]:
-        return subprocess.Popen([sys.executable, "-P", "-m", __name__, str(owner)], stdin=subprocess.DEVNULL)
+        # Started in the folder that holds the packages, it runs this very code, whatever lies in the user's folder.
+        command = [sys.executable, "-m", __name__, str(owner), str(Path.cwd())]
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=Path(__file__).parents[2])
 
     def supervise() -> None:
         child = start()
@@ -89,5 +92,6 @@ def tick_while_child_of(parent: int) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends this process.
+    os.chdir(sys.argv[2])  # Settings may hold relative paths.
     set_up_django()
     tick_while_child_of(int(sys.argv[1]))

@@ -64,6 +64,15 @@ def test_verdicts_and_demand_for_claims():
     assert (rows["whole"]["fix"]["text"], got["gpus"][0]["pending"]) == ("Add 1 node like a.", 6)
 
 
+def test_pods_with_claims_of_their_own_are_one_group_that_needs_a_node_each():
+    busy = device_claim("busy", ask_for(1), holds=("b", "g0"))
+    waiting = [
+        each for name in "pqr" for each in (device_claim(name, ask_for(4)), pod(name, owner="Job/j", **using(name)))
+    ]
+    rows = report(*DRA, *HELD, busy, *waiting)["pending"]
+    assert {(row["group"], row["fix"]["text"]) for row in rows} == {(rows[0]["group"], "Add 3 nodes like a.")}
+
+
 def test_an_allocation_that_no_pod_uses_is_no_reason_for_never():
     small = (
         node("small", cpu=1),

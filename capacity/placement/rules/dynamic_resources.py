@@ -1,15 +1,18 @@
 """Device claims. In 1.34 evicting a pod frees none of its devices for the evictor, so local layers play no part."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec.structs import replace
+
 from capacity.accelerators.offers import GpuKind
-from capacity.accelerators.schemes.dra import kind_of
-from capacity.cluster.devices import Device, DeviceAsk, DeviceClaim, DeviceId, DeviceNeeds
+from capacity.cluster.devices import ClaimRef, Device, DeviceAsk, DeviceClaim, DeviceId, DeviceNeeds
 from capacity.cluster.nodes import HOSTNAME, Node
 from capacity.cluster.pods import Pod
+from capacity.cluster.snapshot import Cluster
 from capacity.placement.allocator import TooHardError, allocate
 from capacity.placement.cel import SelectorError
 from capacity.placement.nodetable import Counts, Mask
@@ -59,13 +62,27 @@ def couples(pod: Pod, scene: Scene) -> list[str]:
     return [HOSTNAME] if pod.shape.device_claims and _wants(pod, scene).shared else []
 
 
+def with_private_claims_unnamed(pods: Sequence[Pod], cluster: Cluster) -> Iterator[Pod]:
+    """The name of a claim that waits for one pod alone tells nothing, and would keep like pods from sharing a verdict."""
+    users = Counter((pod.namespace, ref.claim) for pod in pods for ref in pod.shape.device_claims)
+
+    def unnamed(ref: ClaimRef, namespace: str) -> ClaimRef:
+        claim = cluster.device_claim_named.get((namespace, ref.claim))
+        is_private = claim and users[namespace, ref.claim] == 1 and not (claim.allocated or claim.deleting)
+        return ClaimRef(needs=claim.needs) if claim and is_private else ref
+
+    for pod in pods:
+        refs = tuple(unnamed(ref, pod.namespace) for ref in pod.shape.device_claims)
+        yield replace(pod, shape=replace(pod.shape, device_claims=refs)) if refs else pod
+
+
 def claimed_gpus(pod: Pod, scene: Scene, among: Mask) -> Iterator[tuple[int, set[GpuKind]]]:
     """For each request of a pending pod: how many devices, and the kinds of GPU on these nodes that would do."""
     names = {*scene.nodes.names(among)} if pod.shape.device_claims else set()
     for options in (options for needs in _wants(pod, scene).claims for options in needs.requests):
         with suppress(SelectorError):
-            devices = (scene.devices.device[each] for ask in options for each in scene.devices.matching(ask))
-            kinds = {kind for device in devices if device.node in names and (kind := kind_of(device))}
+            found = (each for ask in options for each in scene.devices.hosts_by_kind(ask).items())
+            kinds = {kind for kind, hosts in found if not hosts.isdisjoint(names)}
             yield 0 if options[0].admin else options[0].count or 1, kinds
 
 

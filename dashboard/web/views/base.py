@@ -76,6 +76,14 @@ class Table:
     csv: str
     is_filtered: bool
 
+    @classmethod
+    def of(
+        cls, listing: Listing, route: str, moment: Moment, parameters: QueryDict, page: Page[Any], rows: Sequence[Any]
+    ) -> "Table":
+        used = {name: parameters[name] for name in ("at", *listing.filters.base_filters) if parameters.get(name)}
+        csv = f"{reverse(f'api:{route}', args=[moment.cluster.name])}?{urlencode(used | {'format': 'csv'})}"
+        return cls(page, rows, str(parameters.get("ordering", "")), csv, bool(used.keys() - {"at", "ordering"}))
+
 
 def parameters_of(request: HttpRequest, ordering: str, **fixed: str) -> QueryDict:
     parameters = request.GET.copy()
@@ -85,15 +93,9 @@ def parameters_of(request: HttpRequest, ordering: str, **fixed: str) -> QueryDic
     return parameters
 
 
-def table_of(
-    listing: Listing, route: str, moment: Moment, parameters: QueryDict, stored: Any = None, size: int = PAGE_SIZE
-) -> Table:
-    stored = listing.stored(moment, parameters) if stored is None else stored
-    page = page_of(stored.values_list("data", flat=True), parameters, size)
-    used = {name: parameters[name] for name in ("at", *listing.filters.base_filters) if parameters.get(name)}
-    csv = f"{reverse(f'api:{route}', args=[moment.cluster.name])}?{urlencode(used | {'format': 'csv'})}"
-    ordering = str(parameters.get("ordering", ""))
-    return Table(page, listing.rows(moment, page), ordering, csv, bool(used.keys() - {"at", "ordering"}))
+def table_of(listing: Listing, route: str, moment: Moment, parameters: QueryDict, size: int = PAGE_SIZE) -> Table:
+    page = page_of(listing.stored(moment, parameters).values_list("data", flat=True), parameters, size)
+    return Table.of(listing, route, moment, parameters, page, listing.rows(moment, page))
 
 
 class Chart(NamedTuple):

@@ -1,27 +1,28 @@
-from django.db.models import Count, Min
+from collections import defaultdict
+
 from django.http import Http404, HttpRequest, QueryDict
 
 from capacity.placement.verdicts import Verdict
 from capacity.wording.headlines import pending_headline
 from capacity.wording.verdicts import VERDICTS
+from dashboard.api.paging import page_of
 from dashboard.history.listings import PENDING
 from dashboard.history.models import PendingVersion
 from dashboard.history.moments import Moment
-from dashboard.web.views.base import PAGE_SIZE, Context, Table, cluster_page, parameters_of, table_of
+from dashboard.web.views.base import PAGE_SIZE, Context, Table, cluster_page, parameters_of
 
 SIBLINGS_SHOWN = 20
 
 
 def grouped_table(moment: Moment, parameters: QueryDict, size: int = PAGE_SIZE) -> Table:
     """One line for a workload's identical pods: its rows are pairs of the first pod and how many there are."""
-    pods = PENDING.stored(moment, parameters)
-    groups = pods.order_by().values("group")
-    firsts = pods.filter(key__in=groups.annotate(first=Min("key")).values("first"))
-    table = table_of(PENDING, "pending", moment, parameters, firsts, size)
-    shown = groups.filter(group__in=[row.group for row in table.rows])
-    sizes = dict(shown.annotate(pods=Count("pk")).values_list("group", "pods"))
-    table.rows = [(row, sizes[row.group]) for row in table.rows]
-    return table
+    groups = defaultdict(list)
+    for group, pk in PENDING.stored(moment, parameters).values_list("group", "pk"):
+        groups[group].append(pk)
+    page = page_of(list(groups.values()), parameters, size)
+    firsts = dict(moment.versions(PendingVersion).filter(pk__in=[pks[0] for pks in page]).values_list("pk", "data"))
+    rows = moment.pending_rows(firsts[pks[0]] for pks in page)
+    return Table.of(PENDING, "pending", moment, parameters, page, list(zip(rows, map(len, page), strict=True)))
 
 
 def verdict_counts(moment: Moment) -> list[tuple[Verdict, int]]:
