@@ -63,7 +63,7 @@ def couples(pod: Pod, scene: Scene) -> list[str]:
 
 
 def with_private_claims_unnamed(pods: Sequence[Pod], cluster: Cluster) -> Iterator[Pod]:
-    """The name of a claim that waits for one pod alone tells nothing, and would keep like pods from sharing a verdict."""
+    """The name of a claim that waits for one pod alone would only keep like pods from sharing a verdict."""
     users = Counter((pod.namespace, ref.claim) for pod in pods for ref in pod.shape.device_claims)
 
     def unnamed(ref: ClaimRef, namespace: str) -> ClaimRef:
