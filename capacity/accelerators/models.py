@@ -1,6 +1,7 @@
 """Model names. Every platform spells the same card its own way."""
 
 import re
+from collections.abc import Collection
 from functools import lru_cache
 
 _WORD = re.compile(r"[a-z0-9]+")
@@ -26,3 +27,10 @@ def is_model(wanted: str, model: str) -> bool:
     """`h100` names `NVIDIA-H100-80GB-HBM3`, and `A10` does not name `NVIDIA-A100`."""
     words = {*_WORD.findall(wanted.lower())}
     return wanted == model or (bool(words) and words <= {*_WORD.findall(model.lower())})
+
+
+def models_named(wanted: str, known: Collection[str]) -> set[str]:
+    """A whole label means that model alone. A common name, or any other words, mean every model that has them."""
+    if wanted in known and wanted != short_name(wanted):
+        return {wanted}
+    return {model for model in known if is_model(wanted, model)}

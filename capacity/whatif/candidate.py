@@ -6,14 +6,12 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 from msgspec.structs import replace
 
-from capacity.accelerators.models import is_model
-from capacity.accelerators.offers import GpuKind, own_taint_keys
-from capacity.accelerators.schemes import dra, hami
-from capacity.cluster.devices import CLASS_QUOTA_SUFFIX, ClaimRef, DeviceAsk, DeviceNeeds
+from capacity.accelerators.offers import GpuKind
+from capacity.accelerators.schemes import hami
+from capacity.cluster.devices import ClaimRef
 from capacity.cluster.pods import DEFAULT_SCHEDULER, HostPort, Pod
 from capacity.cluster.snapshot import Cluster
 from capacity.cluster.storage import Claim
-from capacity.cluster.taints import Toleration
 from capacity.errors import FieldError, InputError, choices
 from capacity.placement.rules.hami_cards import is_hami_node
 from capacity.placement.scene import Scene
@@ -24,6 +22,7 @@ from capacity.resources.quantity import Quantity
 from capacity.sources.kinds.podspec import PodSpec, Requirements, WireContainer
 from capacity.sources.kinds.shapes import shape_of
 from capacity.whatif import admission
+from capacity.whatif.gpus import GpuMeaning, tolerations_for
 from capacity.whatif.manifest import Manifest, parse_manifest
 from capacity.whatif.query import Query
 
@@ -101,9 +100,8 @@ def checked_requests(requests: Mapping[str, Quantity], gpu: str = NVIDIA_GPU) ->
 
 def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
     cluster, model = scene.cluster, query.gpu_model or preset.gpu_model
-    kinds = _gpu_kinds(model, scene)
-    gpu = kinds[0].resource if kinds else NVIDIA_GPU
-    asked, saved = checked_requests(query.requests or {}, gpu), checked_requests(preset.requests, gpu)
+    gpu = GpuMeaning.of(model, scene.nodes.gpu_kinds)
+    asked, saved = (checked_requests(each, gpu.resource) for each in (query.requests or {}, preset.requests))
     request, origins = layered(
         {
             "query": Resources.parse(asked),
@@ -113,38 +111,25 @@ def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
         }
     )
     quantities: dict[str, Quantity] = {**request.quantities(), **saved, **asked}  # As written, so that slips show.
-    tolerated = {name for name in request if is_extended(name) and request[name]}
-    tolerated.update(
-        key for kind in scene.nodes.gpu_kinds if request.amount(kind.resource) for key in own_taint_keys(kind)
-    )
-    claims: tuple[ClaimRef, ...] = ()
-    if kinds and (quota_key := dra.quota_resource(kinds[0])) and quantities.pop(gpu, None) and request[gpu]:
-        device_class, keys = quota_key.removesuffix(CLASS_QUOTA_SUFFIX), tuple(kind.key for kind in kinds)
-        claims = (
-            ClaimRef(needs=DeviceNeeds(((DeviceAsk("gpu", device_class, count=request[gpu], gpu_kinds=keys),),))),
-        )
+    if claim := gpu.claim_for(request.amount(gpu.resource)):
+        del quantities[gpu.resource]
     spec = PodSpec(
         containers=(WireContainer("main", Requirements(quantities, quantities)),),
-        tolerations=tuple(Toleration(key, "Exists") for key in sorted(tolerated)),
+        tolerations=tolerations_for(request, scene.nodes.gpu_kinds),
     )
     spec = admission.with_classes(spec, query.labels, cluster)
-    pod = Pod(query.namespace or "default", "what-if", replace(shape_of(spec), device_claims=claims), query.labels)
-    refusals = list(admission.refusals(spec, pod.shape, query.namespace, cluster))
-    found = Candidate(
-        pod, query.namespace, query.replicas or 1, model, origins, refusals, request.only([gpu] * len(claims))
+    shape = replace(shape_of(spec), device_claims=(claim,) if claim else ())
+    says_gpu = "gpu" in {*(query.requests or ()), *preset.requests} and request[gpu.resource]
+    return Candidate(
+        pod=Pod(query.namespace or "default", "what-if", shape, query.labels),
+        namespace=query.namespace,
+        replicas=query.replicas or 1,
+        gpu_model=model,
+        requests_from=origins,
+        refusals=list(admission.refusals(spec, shape, query.namespace, cluster)),
+        claimed=request.only([gpu.resource] if claim else []),
+        gpu_kinds=gpu.kinds if says_gpu and gpu.is_ambiguous else [],
     )
-    # One resource may stand for cards on some nodes and for shares on others, and `gpu` means only one of those.
-    says_gpu = "gpu" in {*(query.requests or ()), *preset.requests} and request[gpu]
-    if says_gpu and len({kind.unit for kind in scene.nodes.gpu_kinds if kind.resource == gpu}) > 1:
-        found.gpu_kinds = kinds
-    return found
-
-
-def _gpu_kinds(model: str | None, scene: Scene) -> list[GpuKind]:
-    """What `gpu` stands for: the kinds of one resource and unit. Whole cards come first, and then NVIDIA's plugin."""
-    named = [kind for kind in scene.nodes.gpu_kinds if model is None or is_model(model, kind.model)]
-    named.sort(key=lambda kind: (kind.unit != "card", kind.resource != NVIDIA_GPU, "/" not in kind.resource, kind.key))
-    return [kind for kind in named if (kind.resource, kind.unit) == (named[0].resource, named[0].unit)]
 
 
 def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candidate:
@@ -155,6 +140,7 @@ def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candid
         raise FieldError(manifest.spec_path, str(error)) from None
     spec = admission.with_classes(admission.with_defaults(manifest.spec, namespace, cluster), labels, cluster)
     shape = shape_of(spec)
+    defaulted = {*admission.defaults_of(namespace, cluster)[0]} - {*stated}
     to_come = [
         claim
         for claim in manifest.other_claims
@@ -173,7 +159,7 @@ def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candid
         namespace=namespace,
         replicas=query.replicas or manifest.replicas or 1,
         gpu_model=query.gpu_model,
-        requests_from={name: "query" if name in stated else "limitrange" for name in shape.requests if name != PODS},
+        requests_from={name: "limitrange" if name in defaulted else "query" for name in shape.requests if name != PODS},
         refusals=list(admission.refusals(spec, shape, namespace, cluster)),
         replaces=[pod for pod in cluster.pods_by_namespace.get(namespace, ()) if _is_of(manifest, pod)],
         notes=list(_notes(query, manifest, cluster)),

@@ -1,12 +1,12 @@
 """The rules that only a query can add: a GPU model, a number of free ports, and `where`."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from capacity.accelerators import offers_of
-from capacity.accelerators.models import is_model
+from capacity.accelerators.models import models_named
 from capacity.accelerators.offers import GpuKind
 from capacity.cluster.nodes import Node
 from capacity.cluster.pods import HostPort, Pod
@@ -25,12 +25,13 @@ _UNITS = {"card": "whole cards", "mig": "MIG instances", "shared": "shared GPUs"
 _COMPARISONS = {"<": operator.lt, "=": operator.eq, ">": operator.gt}
 
 
-def rules_for(query: Query, candidate: Candidate) -> list[Rule]:
+def rules_for(query: Query, candidate: Candidate, known: Collection[GpuKind]) -> list[Rule]:
     rules = []
     if model := candidate.gpu_model:
-        rules.append(_kind_rule(model, lambda kind: is_model(model, kind.model)))
+        models = models_named(model, {kind.model for kind in known})
+        rules.append(_kind_rule(model, {kind.key for kind in known if kind.model in models}))
     if kinds := candidate.gpu_kinds:
-        rules.append(_kind_rule(_UNITS[kinds[0].unit], kinds.__contains__))
+        rules.append(_kind_rule(_UNITS[kinds[0].unit], {kind.key for kind in kinds}))
     if query.drain:
         rules.append(Rule("Drain", lambda _, scene: [Blocker("drained", scene.nodes.named(query.drain))]))
     if query.where:
@@ -45,10 +46,9 @@ def _kinds(node: Node) -> str:
     return "\0".join(offer.kind.key for offer in offers_of(node))
 
 
-def _kind_rule(subject: str, is_wanted: Callable[[GpuKind], bool]) -> Rule:
+def _kind_rule(subject: str, wanted: set[str]) -> Rule:
     def blockers(pod: Pod, scene: Scene) -> Iterator[Blocker]:
         codes, code_of = scene.nodes.grouped(_kinds)
-        wanted = {kind.key for kind in scene.nodes.gpu_kinds if is_wanted(kind)}
         accepted = np.array([not wanted.isdisjoint((keys or "").split("\0")) for keys in code_of])
         yield Blocker("gpu-model", ~accepted[codes], subject)
 

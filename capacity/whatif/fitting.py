@@ -52,7 +52,7 @@ class Fitting:
 
     def __init__(self, query: Query, candidate: Candidate, scene: Scene, idle: Counts | None) -> None:
         self._query, self._candidate, self._pod = query, candidate, candidate.pod
-        self._rules = rules_for(query, candidate)
+        self._rules = rules_for(query, candidate, scene.nodes.gpu_kinds)
         self._uncounted_fds = scene.nodes.allocatable(FDS) == 0
         self._scene = replace(scene, extra_room={FDS: self._uncounted_fds * UNLIMITED})
         self._quotas = self._quota_room(self._pod)

@@ -10,7 +10,7 @@ from capacity.accelerators.stock import Stock, stock_of
 from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.selectors import selects
 from capacity.cluster.snapshot import Cluster
-from capacity.placement.filtering import run_rules
+from capacity.placement.filtering import Outcome, run_rules
 from capacity.placement.nodetable import Mask, is_open
 from capacity.placement.scene import Scene
 from capacity.resources.names import CPU
@@ -18,6 +18,7 @@ from capacity.whatif.ranking import free_gpus, least
 
 # Their pods stand alone. Those of a Job, or of any operator, may work as one and fail as one.
 _LOOSE_OWNERS = ("Deployment/", "ReplicaSet/", "ReplicationController/", "StatefulSet/")
+_ONLY_TIGHTEN = ("NodeAffinity", "NodeResourcesFit", "NodeUnschedulable", "TaintToleration")
 
 
 class PlannedMove(Struct, frozen=True):
@@ -146,11 +147,7 @@ class _Planner:
             allowed = outcome.fits & self._targets
             allowed[source] = False
             if outcome.unchecked or not allowed.any():
-                if (
-                    not homes
-                    and all(each.rule in _ONLY_TIGHTEN for each in outcome.blockers)
-                    and not self._fits_on(pod, source)
-                ):
+                if not homes and self._is_hopeless(pod, source, outcome):
                     self._homeless.add(pod.shape)
                 return None
             other_model = ~self._models[_model(self._stocks[source])] * np.int64(1)
@@ -158,12 +155,10 @@ class _Planner:
             trial.put(pod, homes[-1])
         return homes
 
-    def _fits_on(self, pod: Pod, node: int) -> bool:
-        return all(self._scene.free(name)[node] >= asked for name, asked in pod.shape.requests.items() if asked)
-
-
-# Moves only take room from the nodes that remain, so a shape that these rules leave no node will never find one.
-_ONLY_TIGHTEN = ("NodeAffinity", "NodeResourcesFit", "NodeUnschedulable", "TaintToleration")
+    def _is_hopeless(self, pod: Pod, source: int, outcome: Outcome) -> bool:
+        """Moves only take room from the nodes that remain, so what these rules leave no node will never find one."""
+        has_room = all(self._scene.free(name)[source] >= asked for name, asked in pod.shape.requests.items() if asked)
+        return not has_room and all(blocker.rule in _ONLY_TIGHTEN for blocker in outcome.blockers)
 
 
 def _has_only_whole_cards(stock: Stock) -> bool:

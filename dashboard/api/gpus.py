@@ -7,7 +7,7 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from capacity.accelerators.models import is_model
+from capacity.accelerators.models import models_named
 from capacity.analysis.cardmap import CardMap, card_map
 from capacity.analysis.use import WorkloadUse
 from capacity.garbage import paused_gc
@@ -42,11 +42,9 @@ class GpuUse(View):
         if (rows := moment_of(visible_cluster(cluster), None).workload_use) is None:
             raise NotMeasuredError(f"GPU use is not measured in {cluster}; see HEADROOM_PROMETHEUS_URL")
         namespace, model = (request.query_params.get(name) for name in ("namespace", "model"))
-        rows = [
-            row
-            for row in rows
-            if (not namespace or row.namespace == namespace) and (not model or is_model(model, row.model))
-        ]
+        models = {row.model for row in rows}
+        models = models_named(model, models) if model else models
+        rows = [row for row in rows if row.model in models and namespace in (None, "", row.namespace)]
         return self.listed(rows, list)
 
 

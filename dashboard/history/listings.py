@@ -8,7 +8,7 @@ import django_filters as filters
 from django.db.models import F, Q, QuerySet
 from django.db.models.fields.json import KeyTransform
 
-from capacity.accelerators.models import is_model
+from capacity.accelerators.models import models_named
 from capacity.accelerators.offers import Unit
 from capacity.analysis.devices import DeviceRow
 from capacity.analysis.gpus import GpuRow
@@ -77,7 +77,7 @@ class Filters(filters.FilterSet):  # type: ignore[misc]
 
     def by_model(self, rows: Rows, name: str, wanted: str) -> Rows:
         known = {row.model for row in self.moment.gpus} if self.moment else set()
-        models = {wanted} if wanted in known else {model for model in known if is_model(wanted, model)}
+        models = models_named(wanted, known)
         return rows.filter(Q(*((name, model) for model in models or {wanted}), _connector=Q.OR))
 
     def in_order(self, rows: Rows, name: str, text: str) -> Rows:

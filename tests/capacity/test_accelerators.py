@@ -198,3 +198,11 @@ def test_reclaimable_gpus_and_negligible_pods():
 )
 def test_short_names_are_also_filters(label, short):
     assert short_name(label) == short and is_model(short, label)
+
+
+@pytest.mark.parametrize(("model", "most"), [("A100", 7), ("a100", 7), ("NVIDIA-A100", 2), ("a100 80gb", 4)])
+def test_a_whole_label_means_one_model_and_a_common_name_all(model, most):
+    nodes = [
+        node(f"n{n}", gpus=n, model=label) for n, label in ((1, "A100"), (2, "NVIDIA-A100"), (4, "NVIDIA-A100-80GB"))
+    ]
+    assert what_if(*nodes, requests={"gpu": 1}, gpu_model=model)["max_replicas"] == most

@@ -96,6 +96,13 @@ def test_a_bad_setting_is_named_and_its_secret_is_not(product, name, value):
     assert "hunter2" not in done.stderr
 
 
+def test_the_plan_and_single_cards_at_a_terminal(product):
+    path = product.file(*ITEMS[:2], node("b", gpus=8), pod("q", "b", gpus=2, owner="Job/q"))
+    assert "Job/q starts over" in product.run("plan", "--from", path).stdout
+    assert json.loads(product.run("plan", "--from", path, "-o", "json").stdout)["steps"][0]["moves"][0]["to"] == "a"
+    assert "notebooks/hami-1, notebooks/hami-2" in product.run("report", "--demo", "--section", "devices").stdout
+
+
 def test_a_port_in_use(product):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert_one_line_error(product.run("serve", "--bind", f"127.0.0.1:{taken.getsockname()[1]}"), "--bind", "in use")
