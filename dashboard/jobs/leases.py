@@ -17,6 +17,7 @@ from dashboard.jobs.models import Job
 
 LEASE = timedelta(seconds=30)
 RENEW_EVERY = timedelta(seconds=5)
+RETRY_AFTER = timedelta(minutes=1)
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +37,17 @@ def run_job(pk: int) -> bool:
     if (job := mine.select_related("cluster__latest").first()) is None or job.cluster is None:
         return False
     kind = KINDS[job.kind]
+    pause = min(kind.every(), RETRY_AFTER)
     with _renewing(mine):
         try:
             kind.work(job.cluster)
+            pause = kind.every()
         except InputError as error:
             log.warning("%s failed: %s", job, error)
         except Exception:
             log.exception("%s failed", job)
     # Counted from this run, so that downtime leaves no backlog.
-    mine.update(due_at=started + kind.every(), offered_at=None, lease=None, leased_until=None)
+    mine.update(due_at=started + pause, offered_at=None, lease=None, leased_until=None)
     return True
 
 

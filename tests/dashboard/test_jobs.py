@@ -49,14 +49,15 @@ def test_a_dead_workers_job_is_taken_over_when_its_lease_ends(job):
 def test_downtime_leaves_no_backlog(job):
     Job.objects.filter(pk=job.pk).update(due_at=timezone.now() - timedelta(days=7))
     assert run_job(job.pk) and not due_jobs().exists()
+    assert Job.objects.get(pk=job.pk).due_at > timezone.now() + timedelta(minutes=4)
 
 
-def test_a_failed_snapshot_is_recorded_and_tried_again_on_schedule(job, tmp_path):
+def test_a_failed_snapshot_is_recorded_and_tried_again_soon(job, tmp_path):
     (tmp_path / "dump.json").unlink()
     assert run_job(job.pk)
     job.refresh_from_db()
     assert "No such file" in Snapshot.objects.get(ok=False).error
-    assert job.lease is None and job.due_at > timezone.now()
+    assert job.lease is None and timezone.now() < job.due_at <= timezone.now() + timedelta(minutes=1)
 
 
 def test_a_slow_job_renews_its_lease(job, monkeypatch):

@@ -80,7 +80,7 @@ async function draw(figure) {
     return say(plot, "The chart could not be loaded. Reload the page to try again.");
   }
   if (points.filter((point) => point.requested != null).length < 2) {
-    return say(plot, "A trend needs two snapshots in this range. It will appear as they come in.");
+    return say(plot, "The trend appears once there are two snapshots in this range.");
   }
   const data = [
     points.map((point) => Date.parse(point.time) / 1000),
