@@ -6,6 +6,8 @@ from pathlib import Path
 from capacity.environment import secret, text, url, whole_number
 from capacity.sources.prometheus import prometheus_for
 from dashboard import environment as env
+from dashboard.history.environment import read_usage_settings
+from dashboard.notify.environment import read_mail_settings
 
 DATA_DIR = env.data_dir()
 SECRET_KEY = env.secret_key(DATA_DIR)
@@ -18,6 +20,8 @@ KEEP_SNAPSHOTS = timedelta(days=whole_number("HEADROOM_KEEP_SNAPSHOTS_DAYS", 30,
 KEEP_EVERY_POINT = timedelta(days=whole_number("HEADROOM_KEEP_POINTS_DAYS", 7, "days", 3650))
 KEEP_HOURLY_POINTS = timedelta(days=whole_number("HEADROOM_KEEP_HOURLY_DAYS", 90, "days", 3650))
 MAX_UPLOAD_BYTES = whole_number("HEADROOM_MAX_UPLOAD_MIB", 512, "MiB", 16_384) * 2**20
+USAGE = read_usage_settings()
+MAIL = read_mail_settings(DATA_DIR)
 prometheus_for("default")  # Read at each snapshot; a bad setting should stop start-up all the same.
 
 # `headroom serve` passes these two on to its processes. Under any other server the address is unknown: not local.
@@ -39,8 +43,10 @@ SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _public.scheme 
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "headroom_session", "headroom_csrf"
 
 INSTALLED_APPS = [
+    "dashboard.access",
     "dashboard.history",
     "dashboard.jobs",
+    "dashboard.notify",
     "dashboard.whatif",
     "dashboard.web",
     "django.contrib.auth",

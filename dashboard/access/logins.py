@@ -7,6 +7,7 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from capacity.errors import FieldError
+from dashboard.access.models import Grant
 
 
 def anyone_has_a_password() -> bool:
@@ -38,6 +39,8 @@ def create_token(username: str) -> str:
         User(username=username).clean_fields(exclude=["password"])
     except ValidationError:
         raise FieldError("USER", "use 1 to 150 letters, digits and @ . + - _") from None
-    user = User.objects.filter(username=username).first() or User.objects.create_user(username)
+    if (user := User.objects.filter(username=username).first()) is None:
+        user = User.objects.create_user(username)
+        Grant.objects.create(user=user, admin=True)
     token: str = AuthToken.objects.create(user)[1]
     return token

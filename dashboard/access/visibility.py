@@ -3,26 +3,39 @@
 from datetime import datetime
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Case, JSONField, QuerySet, Value, When
 from django.http import Http404
 from django.utils import timezone
 
 from capacity.errors import choices
 from capacity.times import parse_time
+from dashboard.access.rights import EVERY, AnyRequest, Rights, rights_of
 from dashboard.history.models import Cluster
 from dashboard.history.moments import Moment
 
 
-def visible_clusters() -> QuerySet[Cluster]:
-    """The demo or real clusters, never both."""
+def clusters_for(rights: Rights) -> QuerySet[Cluster]:
+    """The demo or real clusters, never both. Each one's `in_view` limits all that is read through it."""
     clusters = Cluster.objects.select_related("latest").order_by("name")
-    if settings.ONLY_DEMO or (not clusters.in_use().exists() and clusters.filter(demo=True).exists()):
-        return clusters.filter(demo=True)
-    return clusters.filter(demo=False)
+    is_demo = settings.ONLY_DEMO or (not clusters.in_use().exists() and clusters.filter(demo=True).exists())
+    clusters = clusters.filter(demo=is_demo)
+    if EVERY not in rights.clusters:
+        clusters = clusters.filter(name__in=rights.clusters)
+
+    def namespaces(cluster: str) -> Value:
+        return Value(rights.namespaces_in(cluster), JSONField())
+
+    named = (When(name=name, then=namespaces(name)) for name in sorted(rights.clusters - {EVERY}))
+    in_view = Case(*named, default=namespaces(EVERY), output_field=JSONField())
+    return clusters.annotate(in_view=in_view)  # type: ignore[no-redef]
 
 
-def visible_cluster(name: str) -> Cluster:
-    clusters = visible_clusters()
+def visible_clusters(request: AnyRequest) -> QuerySet[Cluster]:
+    return clusters_for(rights_of(request))
+
+
+def visible_cluster(request: AnyRequest, name: str) -> Cluster:
+    clusters = visible_clusters(request)
     if (cluster := clusters.filter(name=name).first()) is None:
         raise Http404(f"No cluster is named {name[:63]!r}; {choices(name, (each.name for each in clusters))}")
     return cluster

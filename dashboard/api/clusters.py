@@ -56,7 +56,10 @@ class ClusterList(View):
         summary="Clusters and their totals",
     )
     def get(self, request: Request) -> Response:
-        clusters, at = ClusterFilters(request.query_params, visible_clusters()).rows(), request.query_params.get("at")
+        clusters, at = (
+            ClusterFilters(request.query_params, visible_clusters(request)).rows(),
+            request.query_params.get("at"),
+        )
         return self.listed(clusters, lambda page: [cluster_row(cluster, at) for cluster in page])
 
 
@@ -68,4 +71,4 @@ class ClusterDetail(View):
 
     @extend_schema("get_cluster", [AT], responses=replies(ref(ClusterRow), csv=True), summary="One cluster")
     def get(self, request: Request, cluster: str) -> Response:
-        return Response(cluster_row(visible_cluster(cluster), request.query_params.get("at")))
+        return Response(cluster_row(visible_cluster(request, cluster), request.query_params.get("at")))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.http import Http404, JsonResponse
 from msgspec import Struct
 from rest_framework.exceptions import APIException, ValidationError
@@ -32,6 +33,8 @@ def as_json(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
         return JsonResponse({"detail": str(error)} | field, status=status_of(error))
     if isinstance(error, Http404):
         return JsonResponse({"detail": str(error)}, status=404)
+    if isinstance(error, PermissionDenied):
+        return JsonResponse({"detail": str(error)}, status=403)
     if isinstance(error, APIException):
         headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else {}
         return JsonResponse({"detail": str(error.detail)}, status=error.status_code, headers=headers)

@@ -39,7 +39,7 @@ class GpuUse(View):
         tags=["gpus"],
     )
     def get(self, request: Request, cluster: str) -> Response:
-        if (rows := moment_of(visible_cluster(cluster), None).workload_use) is None:
+        if (rows := moment_of(visible_cluster(request, cluster), None).workload_use) is None:
             raise NotMeasuredError(f"GPU use is not measured in {cluster}; see HEADROOM_PROMETHEUS_URL")
         namespace, model = (request.query_params.get(name) for name in ("namespace", "model"))
         models = {row.model for row in rows}
@@ -56,7 +56,7 @@ class GpuMap(View):
 
     @extend_schema("get_gpu_map", [AT], responses=replies(ref(CardMap)), summary="A cell for every GPU", tags=["gpus"])
     def get(self, request: Request, cluster: str) -> Response:
-        moment = moment_of(visible_cluster(cluster), request.query_params.get("at"))
+        moment = moment_of(visible_cluster(request, cluster), request.query_params.get("at"))
 
         def with_gpus(listing: Listing) -> Sequence[Any]:
             stored = moment.versions(listing.model).exclude(model="").order_by("key")
@@ -82,4 +82,4 @@ class Moves(View):
     )
     def get(self, request: Request, cluster: str) -> Response:
         most = whole_parameter(request.query_params, "nodes", MAX_PLANNED_NODES, MAX_PLANNED_NODES)
-        return Response(plan_for(visible_cluster(cluster), most))
+        return Response(plan_for(visible_cluster(request, cluster), most))

@@ -30,7 +30,7 @@ def list_view(listing: Listing, name: str, summary: str) -> Any:
             tags=[name],
         )
         def get(self, request: Request, cluster: str) -> Response:
-            moment = moment_of(visible_cluster(cluster), request.query_params.get("at"))
+            moment = moment_of(visible_cluster(request, cluster), request.query_params.get("at"))
             stored = listing.stored(moment, request.query_params).values_list("data", flat=True)
             return self.listed(stored, partial(listing.rows, moment), moment)
 
@@ -52,7 +52,10 @@ def detail_view(listing: Listing, name: str, noun: str) -> Any:
             tags=[name],
         )
         def get(self, request: Request, cluster: str, **names: str) -> Response:
-            moment, key = moment_of(visible_cluster(cluster), request.query_params.get("at")), "/".join(names.values())
+            moment, key = (
+                moment_of(visible_cluster(request, cluster), request.query_params.get("at")),
+                "/".join(names.values()),
+            )
             if (row := listing.find(moment, key)) is None:
                 raise Http404(f"{cluster} has no {noun} named {key!r}")
             return Response(row)

@@ -55,7 +55,7 @@ class Snapshots(View):
         tags=["snapshots"],
     )
     def get(self, request: Request, cluster: str) -> Response:
-        attempts = visible_cluster(cluster).snapshots.defer("totals", "notices")
+        attempts = visible_cluster(request, cluster).snapshots.defer("totals", "notices")
         if at := request.query_params.get("at"):
             attempts = attempts.filter(taken_at__lte=parse_time("at", at, timezone.now()))
         return self.listed(

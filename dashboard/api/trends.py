@@ -48,4 +48,4 @@ class Trends(View):
         times = {name: parse_time(name, given[name], now) for name in _RANGE if given.get(name)}
         subject = {name: given.get(name, "") for name in _SUBJECT}
         query = TrendQuery(**subject, start=times.get("from"), end=times.get("to") or times.get("at"))
-        return Response(Trend(*trend(visible_cluster(cluster), query)))
+        return Response(Trend(*trend(visible_cluster(request, cluster), query)))

@@ -33,5 +33,7 @@ of_a_cluster = [
 urlpatterns = [
     path("clusters/", clusters.ClusterList.as_view(), name="clusters"),
     path("clusters/<str:cluster>/", include(of_a_cluster)),
+    path("", include("dashboard.api.outlook.urls")),
+    path("", include("dashboard.api.notify.urls")),
     *router.urls,
 ]

@@ -31,7 +31,7 @@ class Fit(View):
         tags=["what-if"],
     )
     def post(self, request: Request, cluster: str) -> Response:
-        stored, body = visible_cluster(cluster), getattr(request.data, "content", b"")
+        stored, body = visible_cluster(request, cluster), getattr(request.data, "content", b"")
         try:
             fields = read_query_fields(body or b"{}")
         except InputError as error:

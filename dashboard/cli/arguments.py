@@ -4,7 +4,19 @@ from typing import Any, NoReturn
 from capacity.errors import InputError
 from dashboard import __version__
 
-COMMANDS = ("serve", "worker", "snapshot", "report", "fit", "plan", "cluster", "token", "manage")
+COMMANDS = (
+    "serve",
+    "worker",
+    "snapshot",
+    "report",
+    "fit",
+    "plan",
+    "send-reports",
+    "cluster",
+    "user",
+    "token",
+    "manage",
+)
 SECTIONS = ("gpus", "namespaces", "nodes", "devices", "pending")
 
 
@@ -48,13 +60,15 @@ def build_parser() -> argparse.ArgumentParser:
     add = _command(clusters, "add", "stored:add_cluster", "watch a cluster, or change where it is read")
     add.add_argument("name", metavar="NAME")
     _add_source(add)
+    add.add_argument("--interval", metavar="SECONDS", help="between its snapshots; default: HEADROOM_INTERVAL")
     _command(clusters, "list", "stored:list_clusters", "list the stored clusters")
     remove = _command(clusters, "remove", "stored:remove_cluster", "delete a cluster and all of its history")
     remove.add_argument("name", metavar="NAME")
 
-    tokens = _group(commands, "token", "manage API tokens")
-    create = _command(tokens, "create", "stored:create_token", "print a new token; a missing user is created")
-    create.add_argument("user", metavar="USER")
+    send = _command(commands, "send-reports", "mail:send_reports", "send the emails that are due")
+    send.add_argument("--now", action="store_true", help="send every enabled report once, due or not")
+
+    _add_accounts(commands)
 
     commands.add_parser("manage", help="run one of Django's commands, such as createsuperuser")
     return parser
@@ -99,3 +113,25 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     query.add_argument("-n", "--namespace", metavar="NAME", help="whose quotas and defaults apply")
     query.add_argument("--drain", action="append", metavar="NODE", help="move this node's pods first; repeatable")
     parser.add_argument("-o", "--output", choices=("table", "json"), default="table")
+
+
+def _add_accounts(commands: Any) -> None:
+    roles = "admin, viewer, viewer:CLUSTER or viewer:CLUSTER/NAMESPACE (* for any cluster); repeatable"
+    users = _group(commands, "user", "manage local users")
+    add = _command(users, "add", "accounts:add_user", "create a user, or change a user's roles or password")
+    add.add_argument("user", metavar="USER")
+    add.add_argument("--role", dest="roles", action="append", metavar="ROLE", help=roles)
+    add.add_argument("--password-stdin", action="store_true", help="read a password from standard input")
+    _command(users, "list", "accounts:list_users", "list users and their roles")
+    remove = _command(users, "remove", "accounts:remove_user", "delete a user and the user's tokens")
+    remove.add_argument("user", metavar="USER")
+    unlock = _command(users, "unlock", "accounts:unlock_user", "end a lockout")
+    unlock.add_argument("user", metavar="USER")
+
+    tokens = _group(commands, "token", "manage API tokens")
+    create = _command(tokens, "create", "accounts:create_token", "print a new token; a missing user is created")
+    create.add_argument("user", metavar="USER")
+    create.add_argument("--role", dest="roles", action="append", metavar="ROLE", help=f"of a new user: {roles}")
+    _command(tokens, "list", "accounts:list_tokens", "list tokens by their first characters")
+    revoke = _command(tokens, "revoke", "accounts:revoke_token", "revoke a token")
+    revoke.add_argument("token", metavar="START", help="as `headroom token list` shows it")

@@ -69,13 +69,6 @@ def remove_cluster(arguments: Namespace) -> None:
         print(f"Removed {arguments.name} and its history.")
 
 
-def create_token(arguments: Namespace) -> None:
-    with database():
-        from dashboard.access import logins
-
-        print(logins.create_token(arguments.user))
-
-
 def manage(words: list[str]) -> None:
     if words[:1] == ["runserver"] and all(word.isdigit() or word.startswith("--no") for word in words[1:]):
         os.environ["HEADROOM_SERVING_ON"] = "127.0.0.1"  # Django's own default.

@@ -68,7 +68,7 @@ class Moment:
 
     def versions(self, model: type[Version]) -> QuerySet[Any]:
         time = self.snapshot.taken_at
-        return model.objects.filter(cluster=self.cluster, until__gt=time, since__lte=time)
+        return model.in_view(self.cluster).filter(until__gt=time, since__lte=time)
 
     @cached_property
     def gpus(self) -> list[GpuRow]:

@@ -14,6 +14,7 @@ from dashboard.history.models import Cluster
 from dashboard.history.retention import apply_retention
 from dashboard.history.snapshots import take_snapshot
 from dashboard.jobs.models import Job
+from dashboard.notify.work import attend_to
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ def _snapshot(cluster: Cluster) -> None:
 KINDS = {
     "snapshot": Kind(_snapshot, lambda: settings.INTERVAL),
     "retention": Kind(lambda cluster: apply_retention(cluster, timezone.now()), lambda: timedelta(hours=1)),
+    "notify": Kind(attend_to, lambda: timedelta(seconds=5)),
 }
 
 
@@ -43,9 +45,10 @@ def watch(cluster: Cluster) -> None:
 
 
 def look_after(cluster: Cluster) -> None:
-    """Keep a cluster's history in bounds, whether or not it is watched."""
-    first_run = timezone.now() + KINDS["retention"].every()
-    Job.objects.get_or_create(kind="retention", cluster=cluster, defaults={"due_at": first_run})
+    """Keep a cluster's history in bounds and send its news, whether or not it is watched."""
+    for kind in ("retention", "notify"):
+        first_run = timezone.now() + KINDS[kind].every()
+        Job.objects.get_or_create(kind=kind, cluster=cluster, defaults={"due_at": first_run})
 
 
 def pause_demo() -> None:

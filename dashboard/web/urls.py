@@ -21,4 +21,6 @@ of_a_cluster = [
 urlpatterns = [
     path("", entry.home, name="home"),
     path("clusters/<cluster>/", include(of_a_cluster)),
+    path("", include("dashboard.web.views.outlook.urls")),
+    path("", include("dashboard.web.views.notify.urls")),
 ]

@@ -1,4 +1,7 @@
+from collections.abc import Collection
+from copy import copy
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db import models
@@ -6,6 +9,9 @@ from django.utils import timezone
 
 from capacity.serial import from_plain
 from capacity.sources.source import Source
+
+if TYPE_CHECKING:
+    from dashboard.history.models.series import Series
 
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
@@ -21,10 +27,28 @@ class Cluster(models.Model):
     latest = models.ForeignKey("Snapshot", models.SET_NULL, null=True, related_name="+")  # The last good one.
     error = models.TextField(default="")  # Of the last attempt, if it failed.
 
+    # Not a column: the namespaces that this object's reader may see, or None for all. `access.visibility` sets it.
+    in_view: list[str] | None = None
+
     objects = ClusterQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name
+
+    def shows(self, namespace: str) -> bool:
+        return self.in_view is None or namespace in self.in_view
+
+    def narrowed_to(self, namespaces: Collection[str]) -> "Cluster":
+        """The same cluster, as a reader of only these namespaces sees it."""
+        narrowed = copy(self)
+        narrowed.in_view = sorted(filter(self.shows, namespaces))
+        return narrowed
+
+    def series_in_view(self) -> models.QuerySet["Series"]:
+        if self.in_view is None:
+            return self.series.all()
+        of_nobody = models.Q(level__in=("cluster", "gpu", "pool"))
+        return self.series.filter(of_nobody | models.Q(level__startswith="namespace", name__in=self.in_view))
 
     @property
     def watched(self) -> Source | None:

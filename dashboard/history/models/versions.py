@@ -30,6 +30,8 @@ class Version(models.Model):
     until = models.DateTimeField(default=FOREVER)
     data = models.JSONField()
 
+    namespace_column: ClassVar[str | None] = None  # Of rows that belong to a namespace.
+
     objects: ClassVar[models.Manager[Any]] = models.Manager()
 
     class Meta:
@@ -38,6 +40,14 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+    @classmethod
+    def in_view(cls, cluster: Cluster) -> models.QuerySet[Any]:
+        """The versions, of any time, that the cluster's reader may see."""
+        rows = cls.objects.filter(cluster=cluster)
+        if cls.namespace_column is None or cluster.in_view is None:
+            return rows
+        return rows.filter(**{f"{cls.namespace_column}__in": cluster.in_view})
 
     @staticmethod
     def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
@@ -60,6 +70,8 @@ class GpuVersion(Version):
 
 
 class NamespaceVersion(Version):
+    namespace_column = "key"
+
     @staticmethod
     def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
         return ((row.name, row) for row in analysis.namespaces)
@@ -90,6 +102,8 @@ class PodVersion(Version):
     workload = models.TextField()
     model = models.TextField()
     gpus = models.BigIntegerField()  # Of that model.
+
+    namespace_column = "namespace"
 
     class Meta(Version.Meta):
         indexes = [
@@ -133,6 +147,8 @@ class PendingVersion(Version):
     verdict = models.TextField()
     flagged = models.BooleanField()
     urgency = models.SmallIntegerField()
+
+    namespace_column = "namespace"
 
     @staticmethod
     def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:

@@ -40,8 +40,8 @@ SECTIONS = {
 }
 
 
-def frame(cluster: Cluster, section: str) -> Context:
-    others = visible_clusters().values_list("name", flat=True)
+def frame(request: HttpRequest, cluster: Cluster, section: str) -> Context:
+    others = visible_clusters(request).values_list("name", flat=True)
     return {"cluster": cluster, "clusters": list(others), "section": section, "sections": SECTIONS, "terms": TERMS}
 
 
@@ -51,7 +51,7 @@ def cluster_page(template: str, section: str) -> Callable[[Callable[..., Context
     def decorate(build: Callable[..., Context | HttpResponse]) -> Any:
         @wraps(build)
         def view(request: HttpRequest, cluster: str, **names: str) -> HttpResponse:
-            context = frame(visible_cluster(cluster), section)
+            context = frame(request, visible_cluster(request, cluster), section)
             try:
                 context["moment"] = moment_of(context["cluster"], request.GET.get("at"))
                 built = build(request, context["moment"], **names)

@@ -11,7 +11,7 @@ from dashboard.access.visibility import visible_clusters
 
 
 def home(request: HttpRequest) -> HttpResponse:
-    clusters = visible_clusters()
+    clusters = visible_clusters(request)
     if first := clusters.filter(latest__isnull=False).first() or clusters.first():
         return redirect("overview", first.name)
     return render(request, "pages/no_cluster.html")

@@ -15,8 +15,8 @@ from dashboard.web.views.base import PAGE_SIZE, Table, frame
 
 def snapshots(request: HttpRequest, cluster: str) -> HttpResponse:
     """Unlike the other pages, it has something to show before the first good snapshot."""
-    stored = visible_cluster(cluster)
-    context = frame(stored, "snapshots")
+    stored = visible_cluster(request, cluster)
+    context = frame(request, stored, "snapshots")
     with suppress(NoSnapshotError):
         context["moment"] = Moment.of(stored)
     try:

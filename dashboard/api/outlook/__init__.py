@@ -1,0 +1,1 @@
+"""The routes that look back and ahead: changes, usage and the forecast."""

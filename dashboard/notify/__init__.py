@@ -1,0 +1,1 @@
+"""Scheduled emails, and alerts."""

@@ -1,0 +1,1 @@
+"""The pages that look back and ahead: changes, usage and the forecast."""
