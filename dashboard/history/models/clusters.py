@@ -16,13 +16,15 @@ if TYPE_CHECKING:
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
     def in_use(self) -> "ClusterQuerySet":
-        """Real clusters that are watched or have data, rather than only a failed attempt."""
-        return self.filter(demo=False).exclude(source__isnull=True, latest__isnull=True)
+        """Real clusters that are watched, declared or have data, rather than only a failed attempt."""
+        return self.filter(demo=False).exclude(source__isnull=True, latest__isnull=True, declared=False)
 
 
 class Cluster(models.Model):
     name = models.CharField(max_length=63, unique=True)
     source = models.JSONField(null=True)  # Null for one that only gets dumps. Never holds credentials.
+    own_interval = models.DurationField(null=True)
+    declared = models.BooleanField(default=False, db_default=False)  # By HEADROOM_CLUSTERS.
     demo = models.BooleanField(default=False)
     latest = models.ForeignKey("Snapshot", models.SET_NULL, null=True, related_name="+")  # The last good one.
     error = models.TextField(default="")  # Of the last attempt, if it failed.
@@ -56,9 +58,15 @@ class Cluster(models.Model):
         return source
 
     @property
+    def interval(self) -> timedelta:
+        """Between its snapshots, or between the dumps that are expected of it."""
+        interval: timedelta = self.own_interval or settings.INTERVAL
+        return interval
+
+    @property
     def patience(self) -> timedelta:
         """How long a snapshot may go without a successor before data counts as missing."""
-        patience: timedelta = 2 * settings.INTERVAL + timedelta(seconds=30)
+        patience = 2 * self.interval + timedelta(seconds=30)
         return patience + timedelta(seconds=2 * self.latest.seconds if self.latest else 0)
 
     @property
