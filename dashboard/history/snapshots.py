@@ -14,7 +14,7 @@ from capacity.errors import InputError
 from capacity.garbage import paused_gc
 from capacity.sources.prometheus import prometheus_for, with_gpu_use
 from capacity.times import iso
-from dashboard.history import ledger, series
+from dashboard.history import ledger, samples, series
 from dashboard.history.models import VERSIONED, Blob, Cluster, Measurement, Snapshot
 from dashboard.history.versions import Difference, storable
 
@@ -57,6 +57,7 @@ def store(cluster: Cluster, analysis: Analysis, started: float) -> Snapshot:
             if previous and not locked.error:
                 _account_for_time_since(previous, cluster, taken_at)
             series.record(cluster, analysis)
+            samples.record(cluster, previous.taken_at if previous else None, taken_at)
             Blob(cluster=cluster, taken_at=taken_at, data=blob).save()
             if analysis.measured:
                 Measurement(cluster=cluster, taken_at=taken_at, **storable(analysis.measured)).save()

@@ -1,4 +1,5 @@
 from dashboard.history.models.clusters import Blob, Cluster, Measurement, Snapshot
+from dashboard.history.models.outlook import DemandSample, NamespaceTeam, WaitDay
 from dashboard.history.models.series import LedgerDay, Point, Series
 from dashboard.history.models.versions import (
     FOREVER,
@@ -18,11 +19,13 @@ __all__ = [
     "VERSIONED",
     "Blob",
     "Cluster",
+    "DemandSample",
     "DeviceVersion",
     "GpuVersion",
     "JudgementVersion",
     "LedgerDay",
     "Measurement",
+    "NamespaceTeam",
     "NamespaceVersion",
     "NodeVersion",
     "PendingVersion",
@@ -31,4 +34,5 @@ __all__ = [
     "Series",
     "Snapshot",
     "Version",
+    "WaitDay",
 ]

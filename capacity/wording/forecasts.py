@@ -1,0 +1,76 @@
+"""A forecast in words."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from capacity.accelerators.offers import GpuKind
+from capacity.analysis.forecast.rows import ForecastRow, Fullness, RunsOut
+from capacity.analysis.forecast.trend import LEAST_DAYS, WINDOW_DAYS
+from capacity.resources.names import PODS, Number, is_bytes
+from capacity.wording.units import amount, counted, duration, figure, gpu_name, number, resource_name, size
+
+
+def worded_forecast(row: ForecastRow, kinds: Sequence[GpuKind], now: datetime) -> ForecastRow:
+    name = gpu_name(row.kind, kinds) if row.kind else resource_name(row.resource)
+    if row.namespace:
+        name = f"{row.namespace}’s {'pod' if row.resource == PODS else name.replace('GPUs', 'GPU')} quota"
+    return replace(row, name=name, why=_why(row, now))
+
+
+def day(time: datetime, now: datetime) -> str:
+    return f"{time.day} {time:%b}" if time.year == now.year else f"{time.day} {time:%b %Y}"
+
+
+def quantity(row: ForecastRow, value: Number) -> str:
+    if is_bytes(row.resource):
+        return size(value)
+    rounded = round(value, 0 if value >= 100 else 1 if value >= 1 else 3)
+    return counted(rounded, "GPU") if row.model else amount(row.resource, rounded)
+
+
+def _why(row: ForecastRow, now: datetime) -> str:
+    if row.capacity is None:
+        return "An autoscaled pool can add more, and no limit to it is known."
+    limit = "the quota" if row.namespace else "the autoscaling limit" if row.autoscaled else "the capacity"
+    limit += f" of {quantity(row, row.capacity)}"
+    pace = f"{quantity(row, abs(row.per_week or 0))} a week"
+    if row.state == "full" and row.full:
+        when = "already" if row.demand >= row.capacity else "on most days"
+        then = " There is too little history for a trend." if row.per_week is None else ""
+        then = f" It grows by {pace}." if (row.per_week or 0) > 0 else then
+        return f"Full {when}: {_how_full(row, row.full, limit)}.{then}"
+    lately = f" Lately {_how_full(row, row.full, 'that')}." if row.full else ""
+    if row.runs_out:
+        return f"Demand grows by {pace}, and reaches {limit} {_dates(row.runs_out, now)}.{lately}"
+    if row.state == "too-little-history":
+        return f"Too little history: {_lack(row.history_days)}."
+    if row.state == "rising":
+        return f"Demand grows by {pace}, and stays under {limit} for more than a year.{lately}"
+    if row.state == "falling":
+        return f"Demand falls by {pace}, and is under {limit}.{lately}"
+    over = counted(round(row.history_days), "day")
+    return f"No trend over the last {over}. Demand is {figure(row.resource, row.demand)}, against {limit}.{lately}"
+
+
+def _lack(days: float) -> str:
+    if days < LEAST_DAYS:
+        has = duration(timedelta(days=days)) if days else "less than an hour"
+        return f"a forecast needs {LEAST_DAYS} days of snapshots, and has {has}"
+    return f"the last {WINDOW_DAYS} days have too few snapshots to compare one week with another"
+
+
+def _dates(runs_out: RunsOut, now: datetime) -> str:
+    earliest, expected, latest = (day(time, now) for time in (runs_out.earliest, runs_out.expected, runs_out.latest))
+    return f"around {expected}" + ("" if earliest == latest else f" (between {earliest} and {latest})")
+
+
+def _how_full(row: ForecastRow, full: Fullness, limit: str) -> str:
+    over = f"by up to {quantity(row, full.most_over)}" if full.most_over else ""
+    if not full.hours:
+        return f"demand is over {limit} {over.replace('up to ', '')}" if over else f"demand is at {limit}"
+    share = f"{number(full.share * 100, 0)}%" if full.share >= 0.01 else "under 1%"
+    span = counted(round(full.hours / 24), "day") if full.hours >= 48 else duration(timedelta(hours=full.hours))
+    excess = f"over it {over}" if over else "never over it"
+    return f"demand was at or over {limit} for {share} of the last {span}, and {excess}"

@@ -1,0 +1,54 @@
+"""The forecast at a snapshot. It is worked out when first asked for, and so is never behind."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import get_args
+from uuid import UUID
+
+from capacity.accelerators.offers import GpuKind
+from capacity.analysis.forecast.demand import LEVELS, gauges, unpack
+from capacity.analysis.forecast.rows import ForecastRow, Past, State, forecast, pasts
+from capacity.wording.forecasts import worded_forecast
+from dashboard.history.models import Cluster, DemandSample, Snapshot
+from dashboard.history.samples import samples_until, values_at
+
+_CLUSTERS_CACHED = 32
+_STATES = get_args(State)
+
+
+def forecast_rows(cluster: Cluster, snapshot: Snapshot | None = None) -> list[ForecastRow]:
+    """Most urgent first, as of the latest snapshot or the one given."""
+    if (snapshot := snapshot or cluster.latest) is None:
+        return []
+    rows = _everybodys(cluster, snapshot.taken_at, snapshot.seconds)
+    return [row for row in rows if row.namespace is None or cluster.shows(row.namespace)]
+
+
+@lru_cache(_CLUSTERS_CACHED)
+def _everybodys(cluster: Cluster, now: datetime, seconds: float) -> list[ForecastRow]:
+    """How many `seconds` a snapshot took tells it from one of the same time in a database that was replaced."""
+    found = values_at(cluster.series.filter(level__in=LEVELS).order_by("pk"), now)
+    every = (gauge for series, values in found for gauge in gauges(series.subject, values))
+    bounded = [
+        each for each in every if each.autoscaled or (each.capacity is not None and (each.capacity or each.demand))
+    ]
+    samples = tuple(samples_until(cluster, now).values_list("pk", flat=True))
+    if not samples:
+        return []
+    kinds = [GpuKind.from_key(gauge.subject.gpu) for gauge in bounded if gauge.subject.gpu]
+    known = zip(bounded, _pasts(samples, tuple(gauge.key for gauge in bounded)), strict=True)
+    rows = [worded_forecast(forecast(gauge, past, now), kinds, now) for gauge, past in known]
+
+    def urgency(row: ForecastRow) -> tuple[object, ...]:
+        soonest = row.runs_out.expected if row.runs_out and row.state != "full" else now
+        return _STATES.index(row.state), soonest, row.namespace or "", row.model is None, row.name
+
+    return sorted(rows, key=urgency)
+
+
+@lru_cache(_CLUSTERS_CACHED)
+def _pasts(samples: tuple[UUID, ...], keys: tuple[int, ...]) -> list[Past]:
+    """The costly part, which changes only once an hour."""
+    stored = DemandSample.objects.filter(pk__in=samples).order_by("hour").values_list("time", "data")
+    times, packed = zip(*stored, strict=True)
+    return pasts(times, unpack(packed, keys))
