@@ -6,6 +6,7 @@ from pathlib import Path
 from capacity.environment import secret, text, url, whole_number
 from capacity.sources.prometheus import prometheus_for
 from dashboard import environment as env
+from dashboard.access.environment import read_limits, read_oidc_settings
 from dashboard.history.environment import read_usage_settings
 from dashboard.notify.environment import read_mail_settings
 
@@ -14,6 +15,9 @@ SECRET_KEY = env.secret_key(DATA_DIR)
 DATABASES = {"default": env.database(DATA_DIR)}
 REDIS_URL = url("REDIS_URL", ("redis", "rediss"), "redis://host:6379/0")
 ADMIN_PASSWORD = secret("HEADROOM_ADMIN_PASSWORD")
+OIDC = read_oidc_settings()
+SIGN_ON_LIFETIME = timedelta(hours=whole_number("HEADROOM_OIDC_SESSION_HOURS", 12, "hours", 720))
+LIMITS = read_limits()
 
 INTERVAL = timedelta(seconds=whole_number("HEADROOM_INTERVAL", 300, "seconds", 7 * 86_400))
 KEEP_SNAPSHOTS = timedelta(days=whole_number("HEADROOM_KEEP_SNAPSHOTS_DAYS", 30, "days", 3650))
@@ -39,6 +43,10 @@ else:
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https") if _public.scheme == "https" else None
+SECURE_HSTS_SECONDS = 180 * 86_400 if _public.scheme == "https" else 0
+CSRF_COOKIE_HTTPONLY = True
+CSRF_FAILURE_VIEW = "dashboard.web.views.entry.csrf_failure"
+SESSION_ENGINE = "dashboard.access.sessions"
 # Cookies are shared by every port of a host, and Django's default names by every Django site on it.
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "headroom_session", "headroom_csrf"
 
@@ -113,10 +121,11 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["dashboard.access.logins.LoggedInIfNeeded"],
+    "DEFAULT_THROTTLE_CLASSES": ["dashboard.access.limits.Throttle"],
     "DEFAULT_RENDERER_CLASSES": ["dashboard.api.formats.JsonRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_PAGINATION_CLASS": "dashboard.api.paging.Pages",
-    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "DEFAULT_SCHEMA_CLASS": "dashboard.api.operations.Operations",
     "EXCEPTION_HANDLER": "dashboard.api.errors.as_json",
 }
 REST_KNOX = {"AUTH_HEADER_PREFIX": "Bearer", "TOKEN_TTL": None}

@@ -1,6 +1,8 @@
 from django.conf import settings
 from django.db import models
 
+from dashboard.access.roles import Role
+
 
 class Grant(models.Model):
     """One role of one user. A viewer with a blank `cluster` or `namespace` sees them all; an admin always does."""
@@ -11,4 +13,33 @@ class Grant(models.Model):
     namespace = models.CharField(max_length=63, blank=True, default="")
 
     def __str__(self) -> str:
-        return "admin" if self.admin else f"viewer of {self.cluster or '*'}/{self.namespace or '*'}"
+        return str(self.role)
+
+    @property
+    def role(self) -> Role:
+        return Role(self.admin, self.cluster, self.namespace)
+
+
+class Identity(models.Model):
+    """Who a user is to an OIDC provider. Names and addresses change hands, so only this pair identifies."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_a_subject")]
+
+    def __str__(self) -> str:
+        return self.subject
+
+
+class Tally(models.Model):
+    """How often somebody has done something, in a window that closes at `ends`, in Unix time."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    used = models.BigIntegerField()
+    ends = models.FloatField(db_index=True)
+
+    def __str__(self) -> str:
+        return self.key

@@ -10,9 +10,9 @@ from rest_framework.request import Request
 
 from dashboard.access.logins import logins_are_on
 from dashboard.access.models import Grant
+from dashboard.access.roles import EVERY
 
 AnyRequest = HttpRequest | Request
-EVERY = ""
 
 
 @dataclass(frozen=True)

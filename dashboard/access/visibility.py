@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from capacity.errors import choices
 from capacity.times import parse_time
-from dashboard.access.rights import EVERY, AnyRequest, Rights, rights_of
+from dashboard.access.rights import AnyRequest, Rights, rights_of
+from dashboard.access.roles import EVERY
 from dashboard.history.models import Cluster
 from dashboard.history.moments import Moment
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from rest_framework.exceptions import APIException, ValidationError
 
 from capacity.errors import FieldError, InputError
+from dashboard.access.limits import TooManyError
 from dashboard.history.moments import NoSnapshotError, NotMeasuredError
 from dashboard.history.snapshots import OvertakenError
 from dashboard.whatif.asking import NotLoadedError
@@ -21,6 +22,8 @@ class Problem(Struct):
 
 
 def status_of(error: InputError) -> int:
+    if isinstance(error, TooManyError):
+        return 429
     return 409 if isinstance(error, NoSnapshotError | NotMeasuredError | NotLoadedError | OvertakenError) else 400
 
 
@@ -30,7 +33,8 @@ def as_json(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
         error = FieldError(str(name), str(problems[0] if isinstance(problems, list) else problems))
     if isinstance(error, InputError):
         field = {"field": error.field} if isinstance(error, FieldError) else {}
-        return JsonResponse({"detail": str(error)} | field, status=status_of(error))
+        wait = {"Retry-After": error.seconds} if isinstance(error, TooManyError) else {}
+        return JsonResponse({"detail": str(error)} | field, status=status_of(error), headers=wait)
     if isinstance(error, Http404):
         return JsonResponse({"detail": str(error)}, status=404)
     if isinstance(error, PermissionDenied):

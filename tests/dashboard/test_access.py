@@ -4,7 +4,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 from knox.models import AuthToken
 
-from dashboard.access.logins import create_token, ensure_admin
+from dashboard.access.logins import ensure_admin
+from dashboard.access.tokens import create_token
 
 FIT = "/api/v1/clusters/prod/fit/"
 NAMES = {"cluster": "prod", "namespace": "ml", "name": "a", "pk": "1"}
@@ -26,7 +27,7 @@ def test_with_logins_on_an_outsider_gets_nothing(store, items, client, settings,
         User.objects.create_user("someone", password="secret")
     else:
         settings.IS_LOCAL = False
-    routes = set(every_route()) - {"/login/"}
+    routes = set(every_route()) - {"/login/", "/oidc/", "/oidc/callback/"}
     assert len(routes) > 25
     for route in routes:
         for reply in (client.get(route), client.post(route)):

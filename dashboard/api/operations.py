@@ -1,0 +1,31 @@
+"""Adds to each operation of the schema the errors that arise before or around its view."""
+
+from typing import Any
+
+from drf_spectacular.openapi import AutoSchema
+
+from dashboard.access.limits import scope_of
+from dashboard.api.errors import Problem
+from dashboard.api.schema import ref
+
+_ALWAYS = {
+    400: "Bad input.",
+    401: "No valid token.",
+    403: "The user's role does not allow this.",
+    404: "There is none, or the user may not see it.",
+    406: "The `Accept` header allows no format of this route.",
+}
+_WITH_A_BODY = {413: "The body is too large.", 415: "The body's type is not understood."}
+_LIMITED = {429: "Over the rate limit. `Retry-After` gives the seconds to wait."}
+
+
+class Operations(AutoSchema):
+    def get_operation(self, *args: Any, **kwargs: Any) -> Any:
+
+        if operation := super().get_operation(*args, **kwargs):
+            errors = _ALWAYS | (_WITH_A_BODY if "requestBody" in operation else {})
+            for status, meaning in (errors | (_LIMITED if scope_of(self.view, self.method) else {})).items():
+                reply = operation["responses"].setdefault(str(status), {})
+                reply["description"] = reply.get("description") or meaning
+                reply.setdefault("content", {"application/json": {"schema": ref(Problem)}})
+        return operation
