@@ -36,7 +36,8 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--workers", type=_count, default=2, metavar="N", help="web processes; default: %(default)s")
 
     worker = _command(commands, "worker", "servers:worker", "run a Celery worker and its ticker")
-    worker.add_argument("--concurrency", type=_count, default=2, metavar="N", help="jobs at once; default: %(default)s")
+    at_once = "snapshots analysed at once; default: %(default)s"
+    worker.add_argument("--concurrency", type=_count, default=2, metavar="N", help=at_once)
 
     snapshot = _command(commands, "snapshot", "stored:snapshot", "store one snapshot now")
     _add_source(snapshot)
@@ -60,7 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
     add = _command(clusters, "add", "stored:add_cluster", "watch a cluster, or change where it is read")
     add.add_argument("name", metavar="NAME")
     _add_source(add)
-    add.add_argument("--interval", metavar="SECONDS", help="between its snapshots; default: HEADROOM_INTERVAL")
+    add.add_argument("--interval", metavar="SECONDS", help="between its snapshots; `default` is HEADROOM_INTERVAL")
     _command(clusters, "list", "stored:list_clusters", "list the stored clusters")
     remove = _command(clusters, "remove", "stored:remove_cluster", "delete a cluster and all of its history")
     remove.add_argument("name", metavar="NAME")

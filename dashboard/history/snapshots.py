@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime
 
-from django.db import transaction
+from django.db import Error, OperationalError, transaction
 from django.utils import timezone
 
 from capacity.analysis.analyse import Analysis, analyse
@@ -23,23 +24,34 @@ class OvertakenError(InputError):
     """A snapshot that is at least as new is stored already."""
 
 
-def take_snapshot(cluster: Cluster, read: Callable[[datetime], ClusterState], at: datetime | None = None) -> Snapshot:
-    """Read, analyse and store. An error is recorded as a failed attempt, and then raised."""
+def take_snapshot(
+    cluster: Cluster,
+    read: Callable[[datetime], ClusterState],
+    at: datetime | None = None,
+    waiting: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Snapshot:
+    """Read (inside `waiting`), analyse and store. An error is recorded as a failed attempt, and then raised."""
     started, taken_at = time.monotonic(), at or timezone.now()
     _latest_before(cluster, taken_at)
     try:
         with paused_gc():
             prometheus = None if cluster.demo else prometheus_for(cluster.name)
-            return store(cluster, analyse(with_gpu_use(read(taken_at), prometheus)), started)
+            with waiting():
+                state = with_gpu_use(read(taken_at), prometheus)
+            return store(cluster, analyse(state), started)
     except OvertakenError:
         raise
     except Exception as error:
-        # Other exceptions' texts may quote anything, so they go to the log and not to the pages.
-        message = (
-            str(error) if isinstance(error, InputError) else f"internal error ({type(error).__name__}); see the log"
-        )
-        _record_failure(cluster, taken_at, message, time.monotonic() - started)
+        with suppress(Error):  # The database may be what failed, and the first error says why.
+            _record_failure(cluster, taken_at, _shown(error), time.monotonic() - started)
         raise
+
+
+def _shown(error: Exception) -> str:
+    """Other exceptions' texts may quote anything, so they go to the log and not to the pages."""
+    if isinstance(error, OperationalError):
+        return "the database could not store it, and may be full or restarting; see the log"
+    return str(error) if isinstance(error, InputError) else f"internal error ({type(error).__name__}); see the log"
 
 
 def store(cluster: Cluster, analysis: Analysis, started: float) -> Snapshot:

@@ -1,6 +1,5 @@
 from contextlib import suppress
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
@@ -24,4 +23,4 @@ def snapshots(request: HttpRequest, cluster: str) -> HttpResponse:
     except InputError as error:
         return render(request, "pages/problem.html", context | {"problem": error}, status=400)
     table = Table(page, list(page), "", f"{reverse('api:snapshots', args=[cluster])}?format=csv", is_filtered=False)
-    return render(request, "pages/snapshots.html", context | {"table": table, "every": duration(settings.INTERVAL)})
+    return render(request, "pages/snapshots.html", context | {"table": table, "every": duration(stored.interval)})
