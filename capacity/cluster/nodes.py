@@ -1,3 +1,4 @@
+from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ POOL_LABELS = (
     "kubernetes.azure.com/agentpool",
     "agentpool",
 )
+NEW_NODE = timedelta(minutes=10)
 _FARGATE = ("eks.amazonaws.com/compute-type", "fargate")
 
 
@@ -31,6 +33,8 @@ class Node(Struct, frozen=True, gc=False):
     deleting: bool = False
     hami_register: str = ""
     devices: tuple[Device, ...] = ()
+    created: datetime | None = None
+    is_new: bool = False  # At the time of the snapshot.
 
     @property
     def pool(self) -> str | None:
@@ -62,7 +66,7 @@ class Node(Struct, frozen=True, gc=False):
         if self.deleting or self._is_tainted(LEAVING_PREFIXES):
             return "leaving"
         starting = "karpenter.sh/registered" in self.labels and "karpenter.sh/initialized" not in self.labels
-        if starting or self._is_tainted(BOOTING_PREFIXES):
+        if starting or (self.is_new and self.pool and not self.ready) or self._is_tainted(BOOTING_PREFIXES):
             return "booting"
         if not self.ready:
             return "not-ready"

@@ -110,6 +110,7 @@ class Pod(Struct, frozen=True, gc=False):
     nominated_node: str | None = None
     scheduler_message: str | None = None
     hami: HamiAllocation | None = None
+    group: str = ""  # Its Volcano PodGroup.
 
     @property
     def key(self) -> str:

@@ -11,6 +11,8 @@ from capacity.cluster.nodes import Node
 from capacity.cluster.notices import Notice
 from capacity.cluster.pods import Pod
 from capacity.cluster.policies import DisruptionBudget, LimitRange, Namespace, PriorityClass, Quota, RuntimeClass
+from capacity.cluster.queues import ClusterQueue, Flavor, LocalQueue, VolcanoQueue, Work
+from capacity.cluster.scaling import Event, NodeClaim, NodeGroup, NodePool, Size
 from capacity.cluster.storage import AttachLimits, Attachment, Claim, StorageClass, StorageDriver, StorageRoom, Volume
 
 
@@ -38,10 +40,21 @@ class Cluster(Struct, frozen=True, dict=True, kw_only=True):
     device_classes: tuple[DeviceClass, ...] = ()
     device_claims: tuple[DeviceClaim, ...] = ()
     claim_templates: tuple[ClaimTemplate, ...] = ()
+    node_pools: tuple[NodePool, ...] = ()
+    node_claims: tuple[NodeClaim, ...] = ()
+    node_groups: tuple[NodeGroup, ...] = ()
+    past_sizes: tuple[Size, ...] = ()  # From earlier snapshots, where there is a history.
+    flavors: tuple[Flavor, ...] = ()
+    cluster_queues: tuple[ClusterQueue, ...] = ()
+    cohorts: tuple[ClusterQueue, ...] = ()
+    local_queues: tuple[LocalQueue, ...] = ()
+    volcano_queues: tuple[VolcanoQueue, ...] = ()
+    waiting: tuple[Work, ...] = ()
+    events: tuple[Event, ...] = ()
     gpu_samples: GpuSamples | None = None
     node_use: tuple[CpuUse, ...] = ()
     pod_use: tuple[CpuUse, ...] = ()
-    forbidden: tuple[str, ...] = ()  # Kinds that the API server would not list.
+    forbidden: tuple[str, ...] = ()  # Kinds that the API server would not list, or that could not all be read.
     absent: tuple[str, ...] = ()  # Kinds of which a dump holds nothing: there may be none, or they were not saved.
     notices: tuple[Notice, ...] = ()
 
@@ -87,10 +100,17 @@ class Cluster(Struct, frozen=True, dict=True, kw_only=True):
         names = {*self.pods_by_namespace, *self.finished_pods}
         names |= {each.namespace for each in self.quotas} | {each.namespace for each in self.limit_ranges}
         names |= {each.namespace for each in self.device_claims}
+        names |= {each.namespace for each in self.local_queues} | {each.namespace for each in self.waiting}
         labels = {each.name: each.labels for each in self.namespaces}
         return {
             name: labels.get(name, {}) | {"kubernetes.io/metadata.name": name} for name in sorted({*names, *labels})
         }
+
+    @cached_property
+    def last_event(self) -> Mapping[tuple[str, str, str], Event]:
+        """By kind, namespace and name."""
+        in_order = sorted(self.events, key=lambda each: each.last.timestamp() if each.last else 0)
+        return {(each.kind, each.namespace, each.name): each for each in in_order}
 
     @cached_property
     def claim_named(self) -> Mapping[tuple[str, str], Claim]:

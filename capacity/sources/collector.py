@@ -1,16 +1,19 @@
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from capacity.cluster.nodes import NEW_NODE
 from capacity.cluster.notices import Notice
 from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError
+from capacity.sources import waiting
 from capacity.sources.kinds import KINDS, Kind
 from capacity.sources.kinds.devices import current_devices
+from capacity.sources.kinds.scaling import STATUS_NAME
 
 
 class Collector:
@@ -19,20 +22,38 @@ class Collector:
     def __init__(self) -> None:
         self._readers = {kind.name: kind.new_reader() for kind in KINDS}
         self._found: dict[str, dict[tuple[str, str], Any]] = {kind.name: {} for kind in KINDS}
+        self._passed_over: dict[str, list[Notice]] = defaultdict(list)
 
-    def add(self, kind: Kind, raws: Iterable[bytes | msgspec.Raw]) -> None:
+    def add(self, kind: Kind, raws: Iterable[bytes | msgspec.Raw], version: str = "") -> None:
         read, found = self._readers[kind.name], self._found[kind.name]
+        if kind.lenient and version and version not in kind.versions:
+            subject = f"{kind.resource} {version[:63]}"
+            self._passed_over[kind.name] += [Notice("unknown-version", subject) for _ in raws]
+            return
         for number, raw in enumerate(raws, 1):
             try:
                 metadata, value = read(raw)
+                if not metadata.name:
+                    raise InputError("has no metadata.name")
             except InputError as error:
-                raise InputError(f"{kind.name} {_name_in(raw)}: {error}") from None
-            if not metadata.name:
-                raise InputError(f"{kind.name} number {number} has no metadata.name")
-            found[metadata.namespace if kind.namespaced else "", metadata.name] = value
+                self._refuse(kind, raw, number, error)
+            else:
+                found[metadata.namespace if kind.namespaced else "", metadata.name] = value
+
+    def _refuse(self, kind: Kind, raw: bytes | msgspec.Raw, number: int, error: InputError) -> None:
+        namespace, name = _names_in(raw)
+        problem = (
+            f"{kind.name} {'/'.join(filter(None, (namespace, name)))}:" if name else f"{kind.name} number {number}"
+        )
+        if not kind.lenient:
+            raise InputError(f"{problem} {error}") from None
+        if kind.name != "ConfigMap" or name == STATUS_NAME:
+            notice = Notice("malformed", f"{problem} {error}"[:500], namespaces=(namespace,) if namespace else ())
+            self._passed_over[kind.name].append(notice)
 
     def forget(self, kind: Kind) -> None:
         self._found[kind.name].clear()
+        self._passed_over.pop(kind.name, None)
 
     def has(self, kind_name: str) -> bool:
         return bool(self._found[kind_name])
@@ -45,30 +66,47 @@ class Collector:
         absent: Iterable[str] = (),
         notices: Iterable[Notice] = (),
     ) -> Cluster:
-        fields: dict[str, Any] = {}
-        for kind in KINDS:
-            found = self._found[kind.name]
-            fields[kind.field] = tuple(found[key] for key in sorted(found))
+        fields: dict[str, Any] = {kind.field: self._kept(kind.name) for kind in KINDS if kind.field}
         pods, on_node = fields.pop("pods"), defaultdict(list)
         for device in current_devices(fields.pop("device_slices")):
             on_node[device.node].append(device)
-        fields["nodes"] = tuple(replace(node, devices=tuple(on_node[node.name])) for node in fields["nodes"])
-        return Cluster(
+        fields["nodes"] = tuple(
+            replace(node, devices=tuple(on_node[node.name]), is_new=_is_new(node.created, taken_at))
+            for node in fields["nodes"]
+        )
+        fields["node_groups"] = tuple(group for status in fields["node_groups"] for group in status)
+        cluster = Cluster(
             taken_at=taken_at,
             pods=tuple(pod for pod in pods if not pod.finished),
             finished_pods=dict(Counter(pod.namespace for pod in pods if pod.finished)),
             roaming_devices=tuple(on_node[""]),
-            forbidden=tuple(forbidden),
+            forbidden=(*forbidden, *(name for name, notices in self._passed_over.items() if notices)),
             absent=tuple(absent),
-            notices=tuple(notices),
+            notices=(*notices, *self._notices()),
             **fields,
         )
+        return replace(cluster, waiting=waiting.waiting_work({k: self._kept(k) for k in waiting.KINDS}, cluster))
+
+    def _kept(self, kind_name: str) -> tuple[Any, ...]:
+        """A reader gives None for an object that is of no interest."""
+        found = self._found[kind_name]
+        return tuple(value for key in sorted(found) if (value := found[key]) is not None)
+
+    def _notices(self) -> Iterator[Notice]:
+        """One for each kind and cause, with the first case as its example."""
+        for notices in self._passed_over.values():
+            for code, count in Counter(each.code for each in notices).items():
+                yield replace(next(each for each in notices if each.code == code), count=count)
 
 
-def _name_in(raw: bytes | msgspec.Raw) -> str:
+def _is_new(created: datetime | None, now: datetime) -> bool:
+    return created is not None and abs(now - created) < NEW_NODE
+
+
+def _names_in(raw: bytes | msgspec.Raw) -> tuple[str, str]:
     match msgspec.json.decode(raw):
         case {"metadata": {"name": str(name), "namespace": str(namespace)}}:
-            return f"{namespace[:63]}/{name[:253]}"
+            return namespace[:63], name[:253]
         case {"metadata": {"name": str(name)}}:
-            return name[:253]
-    return "without a name"
+            return "", name[:253]
+    return "", ""

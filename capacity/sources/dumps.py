@@ -50,7 +50,7 @@ def _letters(kind: str) -> str:
 
 
 # Unknown kinds are passed over, so a mistyped `kind: pod` in an edited dump would be lost in silence.
-_KIND_BY_LETTERS = {_letters(name): name for name in KIND_NAMED}
+_KIND_BY_LETTERS = {_letters(name): name for name, kind in KIND_NAMED.items() if not kind.lenient}
 _decode_envelope = Decoder(_Envelope)
 _decode_array = msgspec.json.Decoder(list[Raw]).decode
 
@@ -75,7 +75,7 @@ def parse_dumps(files: Iterable[tuple[str, bytes]], taken_at: datetime, most_byt
         raise InputError(f"{shown}: no nodes in this dump; make one with: {DUMP_COMMAND}")
     cluster = collector.cluster(taken_at, absent=[kind.name for kind in KINDS if not collector.has(kind.name)])
     paged = [Notice("partial-list", kind) for kind, more in unfinished.items() if more]
-    return replace(cluster, notices=(*paged, *_missing_pods(cluster)))
+    return replace(cluster, notices=(*cluster.notices, *paged, *_missing_pods(cluster)))
 
 
 def read_file(path: str) -> bytes:
@@ -99,7 +99,7 @@ def _files(path: str) -> Iterator[tuple[str, bytes]]:
 
 def _collect(data: bytes, collector: Collector, most_bytes: int | None) -> dict[str, bool]:
     """Add a file's objects. Returns, for each kind of list in it, whether its last page points to another."""
-    by_kind: dict[str, list[bytes | Raw]] = defaultdict(list)
+    by_kind: dict[tuple[str, str], list[bytes | Raw]] = defaultdict(list)
     unfinished: dict[str, bool] = {}
 
     def sort(raw: bytes | Raw, kind: str = "", api_version: str = "") -> None:
@@ -128,13 +128,14 @@ def _collect(data: bytes, collector: Collector, most_bytes: int | None) -> dict[
         if kind not in KIND_NAMED and (meant := _KIND_BY_LETTERS.get(_letters(kind))):
             raise InputError(f"holds an object of kind {quoted(kind)}; did you mean {meant!r}?")
         # Other API groups have a Node or a Pod too, Longhorn's for one.
-        if kind in KIND_NAMED and (not api_version or api_version.rpartition("/")[0] == KIND_NAMED[kind].group):
-            by_kind[kind].append(raw)
+        group, _, version = api_version.rpartition("/")
+        if kind in KIND_NAMED and (not api_version or group == KIND_NAMED[kind].group):
+            by_kind[kind, version].append(raw)
 
     def read(raw: bytes | Raw) -> None:
         sort(raw)
-        for kind, raws in by_kind.items():
-            collector.add(KIND_NAMED[kind], raws)
+        for (kind, version), raws in by_kind.items():
+            collector.add(KIND_NAMED[kind], raws, version)
         by_kind.clear()
 
     if not read_documents(data, read, most_bytes):

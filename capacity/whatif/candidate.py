@@ -19,6 +19,7 @@ from capacity.resources import Resources, parse_quantity
 from capacity.resources.layers import DEFAULT_REQUEST, layered
 from capacity.resources.names import CPU, DISK, MEMORY, NVIDIA_GPU, PODS, is_extended
 from capacity.resources.quantity import Quantity
+from capacity.sources.defaults import defaults_of, with_classes, with_defaults
 from capacity.sources.kinds.podspec import PodSpec, Requirements, WireContainer
 from capacity.sources.kinds.shapes import shape_of
 from capacity.whatif import admission
@@ -106,7 +107,7 @@ def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
         {
             "query": Resources.parse(asked),
             "preset": Resources.parse(saved),
-            "limitrange": admission.defaults_of(query.namespace, cluster)[0],
+            "limitrange": defaults_of(query.namespace, cluster)[0],
             "default": DEFAULT_REQUEST,
         }
     )
@@ -117,7 +118,7 @@ def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
         containers=(WireContainer("main", Requirements(quantities, quantities)),),
         tolerations=tolerations_for(request, scene.nodes.gpu_kinds),
     )
-    spec = admission.with_classes(spec, query.labels, cluster)
+    spec = with_classes(spec, query.labels, cluster)
     shape = replace(shape_of(spec), device_claims=(claim,) if claim else ())
     says_gpu = "gpu" in {*(query.requests or ()), *preset.requests} and request[gpu.resource]
     return Candidate(
@@ -138,9 +139,9 @@ def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candid
         stated = shape_of(manifest.spec).requests
     except InputError as error:
         raise FieldError(manifest.spec_path, str(error)) from None
-    spec = admission.with_classes(admission.with_defaults(manifest.spec, namespace, cluster), labels, cluster)
+    spec = with_classes(with_defaults(manifest.spec, namespace, cluster), labels, cluster)
     shape = shape_of(spec)
-    defaulted = {*admission.defaults_of(namespace, cluster)[0]} - {*stated}
+    defaulted = {*defaults_of(namespace, cluster)[0]} - {*stated}
     to_come = [
         claim
         for claim in manifest.other_claims

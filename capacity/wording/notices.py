@@ -17,6 +17,13 @@ def message_of(notice: Notice) -> str:
             return f"Left out of the totals: {pods} bound to a node that is gone, such as {notice.nodes[0]}."
         case "forbidden":
             return f"Not allowed to list {notice.subject}, so what depends on them is unknown. Grant `list` on them."
+        case "unread":
+            return f"Part of the cluster is unknown: {notice.subject}."
+        case "unknown-version":
+            return f"Passed over {counted(notice.count, 'object')} in a version that is not known: {notice.subject}."
+        case "malformed":
+            example = f", such as {notice.subject}" if notice.subject else ""
+            return f"Passed over {counted(notice.count, 'malformed object')}{example}."
         case "gpu-not-advertised":
             return f"GPU labels but no GPUs on {nodes}. Check the driver and the device plugin."
         case "gpu-labels":

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import urllib3
 
-from capacity.sources.kinds import KINDS
+from capacity.sources.kinds import KIND_NAMED, KINDS
 from capacity.sources.source import Kubeconfig, read_cluster
 from tests.support.objects import obj
 from tests.support.servers import eventually, free_port, process, program
 
 INSTALL = "kubernetes-server and etcd from conda-forge (`make tools`)"
-BUILT_IN = [kind for kind in KINDS if not kind.add_on]
+BUILT_IN = [kind for kind in KINDS if not kind.add_on and not kind.is_custom]
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 class ControlPlane:
@@ -108,6 +109,27 @@ class ControlPlane:
             if item.get("status"):
                 self.call("PATCH", f"{self.path_of(item)}/status", {"status": item["status"]})
 
+    @contextmanager
+    def installed(self, *items):
+        """These objects, with a definition for each custom kind among them, in just the version that it has."""
+        custom = {each["kind"]: each for each in items if KIND_NAMED[each["kind"]].is_custom}.values()
+        names = [self.call("POST", DEFINITIONS, _definition(each))["metadata"]["name"] for each in custom]
+        try:
+            for each in custom:
+                path = self.path_of(each, named=False)
+                eventually(lambda path=path: self.send("GET", path).status == 200, path)
+            versions = {each["apiVersion"] for each in custom}
+            eventually(lambda: versions <= self._group_versions(), "discovery")
+            self.create(*items)
+            yield
+        finally:
+            for name in names:
+                self.call("DELETE", f"{DEFINITIONS}/{name}")
+            eventually(lambda: not self.call("GET", DEFINITIONS)["items"], "the definitions to go")
+
+    def _group_versions(self):
+        return {each["groupVersion"] for group in self.call("GET", "/apis")["groups"] for each in group["versions"]}
+
     def delete(self, item, grace=0):
         self.call("DELETE", f"{self.path_of(item)}?gracePeriodSeconds={grace}")
 
@@ -121,8 +143,8 @@ class ControlPlane:
                 item |= {"apiVersion": kind.api_version, "kind": kind.name}
                 if item["metadata"].get("finalizers"):
                     self.call("PATCH", self.path_of(item), {"metadata": {"finalizers": None}})
-                if not item["metadata"]["name"].startswith("system-"):
-                    self.send("DELETE", f"{self.path_of(item)}?gracePeriodSeconds=0")
+                if not item["metadata"]["name"].startswith(("system-", "extension-", "kube-apiserver-")):
+                    self.send("DELETE", f"{self.path_of(item)}?gracePeriodSeconds=0&propagationPolicy=Background")
 
     def snapshot(self):
         return read_cluster(Kubeconfig(self.kubeconfig))
@@ -174,6 +196,20 @@ class ControlPlane:
                 eventually(self._settled, "the scheduler")
         # Being turned down makes the scheduler try preemption even for a pod that fits.
         return found["filter"], {name: nodes for name, nodes in found["preempt"].items() if name not in found["filter"]}
+
+
+def _definition(example):
+    kind, version = KIND_NAMED[example["kind"]], example["apiVersion"].partition("/")[2]
+    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": kind.group,
+        "scope": "Namespaced" if kind.namespaced else "Cluster",
+        "names": {"kind": kind.name, "plural": kind.plural},
+        "versions": [
+            {"name": version, "served": True, "storage": True, "schema": anything, "subresources": {"status": {}}}
+        ],
+    }
+    return obj("CustomResourceDefinition", kind.resource, version="apiextensions.k8s.io/v1", spec=spec)
 
 
 def kubeconfig(cluster, user):

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from capacity.sources.kinds import devices, metrics, nodes, policies, storage
+from capacity.sources.kinds import devices, metrics, nodes, policies, queues, scaling, storage, work
 from capacity.sources.kinds.pods import PodReader
 from capacity.sources.kinds.wire import Decoder, Metadata
 
@@ -18,13 +19,25 @@ class Kind:
     name: str
     api_version: str
     plural: str
-    field: str  # Of Cluster.
+    field: str  # Of Cluster; empty for a kind that `waiting` turns into Work.
     new_reader: Callable[[], Reader]
     namespaced: bool = False
     essential: bool = False  # Without it there is no snapshot.
     add_on: bool = False  # Many clusters lack it, so failing to read it deserves no warning.
     stands_in_for: str = ""  # Listed only when that kind gave nothing.
     older_versions: tuple[str, ...] = ()  # Tried in turn if the server lacks this one.
+    lenient: bool = False  # Whatever is wrong with it is a warning.
+    only_beside: str = ""  # Listed only when that kind gave something.
+    selector: str = ""  # A field selector.
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether a cluster has it only if somebody installed it."""
+        return "." in self.group and not self.group.endswith(".k8s.io")
+
+    @property
+    def versions(self) -> tuple[str, ...]:
+        return self.api_version.rpartition("/")[2], *self.older_versions
 
     @property
     def group(self) -> str:
@@ -52,6 +65,10 @@ def _reads(struct: type[Any], convert: Callable[[Any], object]) -> Callable[[], 
 
 _STORAGE, _METRICS = "storage.k8s.io/v1", "metrics.k8s.io/v1beta1"
 _DRA, _DRA_BETAS = "resource.k8s.io/v1", ("v1beta2", "v1beta1")
+_KARPENTER, _KUEUE, _VOLCANO = "karpenter.sh/v1", "kueue.x-k8s.io/v1beta2", "scheduling.volcano.sh/v1beta1"
+_lenient = partial(Kind, lenient=True)
+_with_beta = partial(_lenient, older_versions=("v1beta1",))
+_controller = partial(_lenient, namespaced=True, only_beside="ResourceQuota")
 
 # fmt: off
 KINDS = (
@@ -87,6 +104,25 @@ KINDS = (
          _reads(devices.WireDeviceClaim, devices.device_claim), namespaced=True, older_versions=_DRA_BETAS),
     Kind("ResourceClaimTemplate", _DRA, "resourceclaimtemplates", "claim_templates",
          _reads(devices.WireClaimTemplate, devices.claim_template), namespaced=True, older_versions=_DRA_BETAS),
+    _with_beta("NodePool", _KARPENTER, "nodepools", "node_pools", _reads(scaling.WireNodePool, scaling.node_pool)),
+    _with_beta("NodeClaim", _KARPENTER, "nodeclaims", "node_claims", _reads(scaling.WireNodeClaim, scaling.node_claim)),
+    _lenient("ConfigMap", "v1", "configmaps", "node_groups", _reads(scaling.WireConfigMap, scaling.node_groups),
+             namespaced=True, selector=f"metadata.name={scaling.STATUS_NAME}"),
+    _lenient("Event", "v1", "events", "events", _reads(scaling.WireEvent, scaling.event),
+             namespaced=True, selector=scaling.EVENT_SELECTOR),
+    _with_beta("ResourceFlavor", _KUEUE, "resourceflavors", "flavors", _reads(queues.WireFlavor, queues.flavor)),
+    _with_beta("ClusterQueue", _KUEUE, "clusterqueues", "cluster_queues",
+               _reads(queues.WireClusterQueue, queues.cluster_queue)),
+    _lenient("Cohort", _KUEUE, "cohorts", "cohorts", _reads(queues.WireClusterQueue, queues.cluster_queue),
+             older_versions=("v1beta1", "v1alpha1")),
+    _with_beta("LocalQueue", _KUEUE, "localqueues", "local_queues", _reads(queues.WireLocalQueue, queues.local_queue),
+               namespaced=True),
+    _with_beta("Workload", _KUEUE, "workloads", "", _reads(work.WireWorkload, work.workload), namespaced=True),
+    _lenient("Queue", _VOLCANO, "queues", "volcano_queues", _reads(queues.WireVolcanoQueue, queues.volcano_queue)),
+    _lenient("PodGroup", _VOLCANO, "podgroups", "", _reads(work.WirePodGroup, work.pod_group), namespaced=True),
+    _controller("ReplicaSet", "apps/v1", "replicasets", "", _reads(work.WireController, work.replica_set)),
+    _controller("StatefulSet", "apps/v1", "statefulsets", "", _reads(work.WireController, work.replica_set)),
+    _controller("Job", "batch/v1", "jobs", "", _reads(work.WireController, work.job)),
     Kind("NodeMetrics", _METRICS, "nodes", "node_use", _reads(metrics.WireNodeMetrics, metrics.node_use), add_on=True),
     Kind("PodMetrics", _METRICS, "pods", "pod_use", _reads(metrics.WirePodMetrics, metrics.pod_use),
          namespaced=True, add_on=True, stands_in_for="NodeMetrics"),

@@ -2,7 +2,7 @@ from msgspec import field
 
 from capacity.cluster.nodes import Node
 from capacity.cluster.taints import Taint
-from capacity.sources.kinds.wire import Condition, Metadata, Quantities, Wire, amounts
+from capacity.sources.kinds.wire import Condition, Metadata, Quantities, Time, Wire, amounts
 
 
 class NodeSpec(Wire, frozen=True):
@@ -21,6 +21,7 @@ class NodeAnnotations(Wire, frozen=True):
 
 
 class NodeMetadata(Metadata, frozen=True):
+    creation_timestamp: Time | None = None
     annotations: NodeAnnotations = NodeAnnotations()
 
 
@@ -45,4 +46,5 @@ def node(wire: WireNode) -> Node:
         unschedulable=wire.spec.unschedulable,
         deleting=wire.metadata.deletion_timestamp is not None,
         hami_register=wire.metadata.annotations.hami_register,
+        created=wire.metadata.creation_timestamp,
     )

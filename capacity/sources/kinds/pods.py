@@ -23,6 +23,7 @@ class PodAnnotations(Wire, frozen=True):
     do_not_disrupt: str = field(name="karpenter.sh/do-not-disrupt", default="")
     do_not_evict: str = field(name="karpenter.sh/do-not-evict", default="")
     safe_to_evict: str = field(name="cluster-autoscaler.kubernetes.io/safe-to-evict", default="")
+    group: str = field(name="scheduling.k8s.io/group-name", default="")
 
 
 class PodMetadata(Metadata, frozen=True):
@@ -101,7 +102,7 @@ class PodReader:
         if status.resource_claim_statuses:
             shape = replace(shape, device_claims=device_claims(spec, status.resource_claim_statuses))
 
-        owner = _controller(metadata.owner_references)
+        owner = controller_of(metadata.owner_references)
         return metadata, Pod(
             namespace=intern(metadata.namespace),
             name=metadata.name,
@@ -118,11 +119,12 @@ class PodReader:
             do_not_disrupt="true" in (marks.do_not_disrupt, marks.do_not_evict) or marks.safe_to_evict == "false",
             nominated_node=status.nominated_node_name or None,
             scheduler_message=message,
+            group=marks.group,
             hami=HamiAllocation(marks.hami, len(spec.init_containers), len(spec.containers)) if marks.hami else None,
         )
 
 
-def _controller(owners: tuple[Owner, ...]) -> Owner | None:
+def controller_of(owners: tuple[Owner, ...]) -> Owner | None:
     for owner in owners:
         if owner.controller:
             return owner
