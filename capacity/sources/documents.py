@@ -5,12 +5,14 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 from typing import TypeVar
 
 import msgspec
 
 from capacity.errors import InputError
+from capacity.sources.nesting import check_depth
 from capacity.sources.yaml_text import yaml_documents
 
 T = TypeVar("T")
@@ -27,13 +29,21 @@ _split_json = msgspec.json.Decoder(msgspec.Raw).decode_lines
 
 
 def read_documents(data: bytes, decode: Callable[[bytes | msgspec.Raw], T], most_bytes: int | None = None) -> list[T]:
-    """Apply `decode` to the JSON of each document in a JSON or YAML file, which may be gzipped."""
+    """Apply `decode` to the JSON of each document in a JSON or YAML file, which may be gzipped.
+
+    `most_bytes` marks somebody else's data, whose nesting is checked before it is parsed.
+    """
+
+    def decode_if_shallow(document: bytes | msgspec.Raw) -> T:
+        check_depth(document)
+        return decode(document)
+
     text = text_of(data, most_bytes)
     if (noise := _LEADING_NOISE.match(text)) and noise.end():
         text = b"\n" * noise[0].count(b"\n") + text[noise.end() :]
     try:
         if _JSON_START.match(text):
-            return _json_documents(text, decode)
+            return _json_documents(text, decode if most_bytes is None else decode_if_shallow)
         return [decode(msgspec.json.encode(document)) for document in yaml_documents(_without_noise(text))]
     except RecursionError:
         raise InputError("nested too deeply to be Kubernetes objects") from None
@@ -43,21 +53,29 @@ def read_documents(data: bytes, decode: Callable[[bytes | msgspec.Raw], T], most
 
 def text_of(data: bytes, most_bytes: int | None = None) -> bytes:
     """Unzipped, and as UTF-8 with no byte order mark."""
-    return _as_utf8(_unzipped(data, most_bytes))
-
-
-def _unzipped(data: bytes, most_bytes: int | None) -> bytes:
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
-                data = file.read(-1 if most_bytes is None else most_bytes + 1)
-        except EOFError:
-            raise InputError("the gzip data is cut off; save or copy it again") from None
-        except (OSError, zlib.error) as error:
-            raise InputError(f"damaged gzip data: {error}") from None
-    if most_bytes is not None and len(data) > most_bytes:
+    if most_bytes is not None and exceed([data], most_bytes):
         raise InputError(f"larger than the limit of {most_bytes / 2**20:g} MiB")
-    return data
+    return _as_utf8(b"".join(_unzipped(data, -1)))
+
+
+def exceed(files: Iterable[bytes], most_bytes: int) -> bool:
+    """Whether they are too large together, once unzipped. Nothing is kept, so a gzip bomb costs no memory."""
+    sizes = (len(piece) for data in files for piece in _unzipped(data, 2**20))
+    return any(total > most_bytes for total in accumulate(sizes))
+
+
+def _unzipped(data: bytes, piece_bytes: int) -> Iterator[bytes]:
+    if not data.startswith(b"\x1f\x8b"):
+        yield data
+        return
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            while piece := file.read(piece_bytes):
+                yield piece
+    except EOFError:
+        raise InputError("the gzip data is cut off; save or copy it again") from None
+    except (OSError, zlib.error) as error:
+        raise InputError(f"damaged gzip data: {error}") from None
 
 
 def _as_utf8(data: bytes) -> bytes:

@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from capacity.errors import InputError
+from capacity.sources.nesting import MAX_DEPTH, TOO_DEEP
 
-MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -58,7 +58,7 @@ def _compose(events: Iterator[yaml.Event]) -> Iterator[Any]:
                 anchors[event.anchor] = value, 1
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(stack) >= MAX_DEPTH:
-                raise InputError(f"{_line(event.start_mark)}nested more than {MAX_DEPTH} levels deep")
+                raise InputError(f"{_line(event.start_mark)}{TOO_DEEP}")
             stack.append(_Open({} if isinstance(event, yaml.MappingStartEvent) else [], event.anchor, values))
             values += 1
             continue

@@ -31,6 +31,9 @@ class CsvRenderer(BaseRenderer):
 class TooLargeError(APIException):
     status_code = 413
 
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"body: larger than the limit of {limit / 2**20:g} MiB")
+
 
 class Body(dict[str, Any]):
     """A dict only because Django's CSRF check looks for a form field in whatever was parsed."""
@@ -47,5 +50,5 @@ class AnyBodyParser(BaseParser):
         body, limit = Body(), parser_context["view"].most_bytes()
         body.content = stream.read(limit + 1)
         if len(body.content) > limit:
-            raise TooLargeError(f"body: larger than the limit of {limit / 2**20:g} MiB")
+            raise TooLargeError(limit)
         return body

@@ -1,27 +1,43 @@
+import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
 from django.conf import settings
+from django.db import OperationalError
 from django.utils import timezone
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from msgspec import Struct
+from rest_framework.exceptions import APIException
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from capacity.errors import InputError
+from capacity.sources.documents import exceed
 from capacity.sources.dumps import parse_dumps
 from capacity.times import parse_past_time, parse_time
+from dashboard.access.rights import require_admin
 from dashboard.access.visibility import visible_cluster
 from dashboard.api.base import PAGING, View
-from dashboard.api.formats import AnyBodyParser
+from dashboard.api.errors import Problem
+from dashboard.api.formats import AnyBodyParser, TooLargeError
 from dashboard.api.schema import TIME, list_parameters, page_schema, ref, replies
 from dashboard.history.clusters import check_name, real_cluster
 from dashboard.history.listings import SnapshotFilters
 from dashboard.history.models import Cluster, Snapshot
 from dashboard.history.snapshots import take_snapshot
 from dashboard.jobs.kinds import look_after
+from dashboard.startup import first_line
+
+log = logging.getLogger(__name__)
+
+
+class NotStoredError(APIException):
+    status_code = 503
+    default_detail = "The dump was not stored: the disk may be full, or the database away. Send it again later."
 
 
 class SnapshotRow(Struct):
@@ -40,6 +56,10 @@ def snapshot_row(snapshot: Snapshot) -> SnapshotRow:
 class Snapshots(View):
     row_type = SnapshotRow
     parser_classes = (MultiPartParser, AnyBodyParser)
+
+    @property
+    def throttle_scope(self) -> str | None:
+        return "upload" if self.request.method == "POST" else None
 
     def parameters(self) -> Iterable[str]:
         return ["at"] if self.request.method == "POST" else ("at", *PAGING, *SnapshotFilters.base_filters)
@@ -66,22 +86,41 @@ class Snapshots(View):
         "upload_snapshot",
         [OpenApiParameter("at", description=f"When the dump was made: {TIME}")],
         request={"application/octet-stream": OpenApiTypes.BINARY},
-        responses=replies(ref(SnapshotRow), 201),
+        responses=replies(ref(SnapshotRow), 201)
+        | {(status, "application/json"): ref(Problem) for status in (413, 429, 503)},
         summary="Store a dump",
-        description="For clusters that headroom cannot reach. A good dump creates the cluster if it is new.",
+        description="For clusters that headroom cannot reach. Needs an admin. A good dump creates a new cluster.",
         tags=["snapshots"],
     )
     def post(self, request: Request, cluster: str) -> Response:
+        require_admin(request, "store a dump")
         check_name(cluster)
         now, at = timezone.now(), request.query_params.get("at")
         taken_at = parse_past_time("at", at, now) if at else now
-        uploads = (file for _, files in request.FILES.lists() for file in files)
-        files = [(file.name or "file", file.read(self.most_bytes() + 1)) for file in uploads]
-        read = partial(
-            parse_dumps, files or [("body", getattr(request.data, "content", b""))], most_bytes=self.most_bytes()
-        )
+        try:
+            return Response(snapshot_row(self._store(cluster, self._files(request), taken_at)), status=201)
+        except (OperationalError, OSError) as error:
+            log.warning("A dump of %s was not stored: %s", cluster, first_line(error))
+            raise NotStoredError from None
+
+    def _files(self, request: Request) -> list[tuple[str, bytes]]:
+        limit, length = self.most_bytes(), request.META.get("CONTENT_LENGTH", "")
+        if length.isdecimal() and int(length) > limit:
+            raise TooLargeError(limit)
+        if not length and request.META.get("wsgi.input_terminated"):  # Chunked, which Django takes for empty.
+            files = [("body", request.META["wsgi.input"].read(limit + 1))]
+        else:
+            files = [(file.name or "file", file.read()) for _, sent in request.FILES.lists() for file in sent]
+        files = files or [("body", getattr(request.data, "content", b""))]
+        with suppress(InputError):  # Damaged gzip is named, with its file, when it is parsed.
+            if exceed((content for _, content in files), limit):
+                raise TooLargeError(limit)
+        return files
+
+    def _store(self, cluster: str, files: list[tuple[str, bytes]], taken_at: datetime) -> Snapshot:
+        read = partial(parse_dumps, files, most_bytes=self.most_bytes())
         # Read before a cluster is created, so that a bad request to a misspelt name leaves nothing behind.
         early = None if Cluster.objects.filter(name=cluster).exists() else read(taken_at)
         stored = real_cluster(cluster)
         look_after(stored)
-        return Response(snapshot_row(take_snapshot(stored, lambda time: early or read(time), taken_at)), status=201)
+        return take_snapshot(stored, lambda time: early or read(time), taken_at)
