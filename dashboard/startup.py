@@ -1,17 +1,27 @@
 """Getting Django and its database ready, for every command that needs them."""
 
 import fcntl
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import django
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
 
+from dashboard import __version__
+
+NEWER_SCHEMA = f"a headroom newer than {__version__} has migrated the database; upgrade this one too"
 _MIGRATION_LOCK = 0x68656164  # Any number that nothing else in the database uses.
+
+log = logging.getLogger(__name__)
 
 
 def set_up_django() -> None:
@@ -26,9 +36,30 @@ def prepare() -> None:
 
     with _one_process_at_a_time():
         executor = MigrationExecutor(connection)
+        if executor.loader.applied_migrations and schema_is_newer():
+            return
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            if executor.loader.applied_migrations:
+                log.info("Migrating the database to headroom %s", __version__)
             call_command("migrate", verbosity=0, skip_checks=True)
         ensure_admin()
+
+
+def schema_is_newer() -> bool:
+    """Then this code may misread what is stored, and must not write."""
+    ours = [app.label for app in apps.get_app_configs() if app.name.startswith("dashboard.")]
+    applied = MigrationRecorder(connection).migration_qs.filter(app__in=ours).values_list("app", "name")
+    return not _known_migrations().issuperset(applied)
+
+
+def first_line(error: Exception) -> str:
+    """A database's further lines may quote the data."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@cache
+def _known_migrations() -> frozenset[tuple[str, str]]:
+    return frozenset(MigrationLoader(None).disk_migrations)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from msgspec import Struct
 from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError
 from capacity.garbage import paused_gc
+from capacity.progress import doing
 from capacity.sources import credentials
 from capacity.sources.dumps import read_dumps
 
@@ -48,21 +49,26 @@ Source = Kubeconfig | InCluster | Dumps | Demo
 
 def read_cluster(source: Source, taken_at: datetime | None = None) -> Cluster:
     """Read a cluster now, or raise an InputError that says why not. `taken_at` dates a dump or the demo."""
-    taken_at = taken_at or datetime.now(UTC)
     with paused_gc():
-        if isinstance(source, Dumps):
-            return read_dumps(source.paths, taken_at)
-        if isinstance(source, Demo):
-            from capacity.sources.demo import demo_cluster
+        cluster = _read(source, taken_at or datetime.now(UTC))
+    doing(f"Analysing (nodes: {len(cluster.nodes):,}, pods: {len(cluster.pods):,})")
+    return cluster
 
-            return demo_cluster(source.seed, source.epoch, taken_at)
 
-        from capacity.sources.apiserver import read_api_server
+def _read(source: Source, taken_at: datetime) -> Cluster:
+    if isinstance(source, Dumps):
+        return read_dumps(source.paths, taken_at)
+    if isinstance(source, Demo):
+        from capacity.sources.demo import demo_cluster
 
-        if isinstance(source, InCluster):
-            return read_api_server(credentials.from_service_account(), taken_at)
-        path = source.path or credentials.default_kubeconfig()
-        return read_api_server(credentials.from_kubeconfig(path, source.context), taken_at)
+        return demo_cluster(source.seed, source.epoch, taken_at)
+
+    from capacity.sources.apiserver import read_api_server
+
+    if isinstance(source, InCluster):
+        return read_api_server(credentials.from_service_account(), taken_at)
+    path = source.path or credentials.default_kubeconfig()
+    return read_api_server(credentials.from_kubeconfig(path, source.context), taken_at)
 
 
 def pinned(source: Source) -> Source:

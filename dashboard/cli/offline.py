@@ -25,6 +25,7 @@ from capacity.wording.plans import worded_plan
 from capacity.wording.spreadsheet import to_csv
 from dashboard.cli import printable
 from dashboard.cli.arguments import SECTIONS
+from dashboard.cli.progress import progress
 from dashboard.cli.sources import source_in
 
 
@@ -32,8 +33,10 @@ def report(arguments: Namespace) -> None:
     source = source_in(arguments) or Kubeconfig()
     with paused_gc():
         prometheus = None if isinstance(source, Demo) else prometheus_for("default")
-        analysis = analyse(with_gpu_use(read_cluster(source), prometheus))
-        result = build_report(analysis, "demo" if isinstance(source, Demo) else "default", explain=arguments.explain)
+        name = "demo" if isinstance(source, Demo) else "default"
+        with progress():
+            analysis = analyse(with_gpu_use(read_cluster(source), prometheus))
+            result = build_report(analysis, name, explain=arguments.explain)
         if arguments.output == "json":
             _print_json(getattr(result, arguments.section) if arguments.section else result)
         elif arguments.output == "table":
@@ -54,7 +57,7 @@ def fit(arguments: Namespace) -> int:
     query = parse_query(_query_fields(arguments))
     if query.preset:
         raise FieldError("preset", "presets are stored by the dashboard; use its API or its what-if page")
-    with paused_gc():
+    with paused_gc(), progress():
         cluster = read_cluster(source)
         answer = worded_answer(ask(Scene.of(cluster), query), query)
     if arguments.output == "json":
@@ -68,7 +71,7 @@ def fit(arguments: Namespace) -> int:
 
 
 def plan(arguments: Namespace) -> None:
-    with paused_gc():
+    with paused_gc(), progress():
         cluster = read_cluster(source_in(arguments) or Kubeconfig())
         result = worded_plan(make_plan(Scene.of(cluster)), arguments.nodes)
     if arguments.output == "json":

@@ -17,10 +17,12 @@ from rich.progress import track
 from capacity.errors import FieldError
 from capacity.sources.credentials import default_kubeconfig, kubeconfig_files
 from capacity.sources.source import Demo, Kubeconfig, Source, pinned
+from capacity.wording.units import counted
 from dashboard.cli.database import database
 from dashboard.cli.sources import source_in
 from dashboard.environment import host_and_port
-from dashboard.jobs.ticker import ticker_running
+from dashboard.jobs.embedded import runner_alive
+from dashboard.startup import NEWER_SCHEMA, schema_is_newer
 
 
 def serve(arguments: Namespace) -> None:
@@ -30,10 +32,10 @@ def serve(arguments: Namespace) -> None:
     _check_free(host, port)
     os.environ["HEADROOM_SERVING_ON"] = host
     os.environ["HEADROOM_SERVING_DEMO"] = "1" if isinstance(source, Demo) else ""
-    with database():
+    with database(even_if_newer=True):
         from dashboard.access.logins import anyone_has_a_password, logins_are_on
 
-        _say(_choose_clusters(source))
+        _say(f"Pages may fail: {NEWER_SCHEMA}." if schema_is_newer() else _choose_clusters(source))
         if logins_are_on() and not anyone_has_a_password():
             _say("Logins are on, but nobody has a password: set HEADROOM_ADMIN_PASSWORD to create the user `admin`.")
     connections.close_all()  # Forked workers must not share one.
@@ -43,7 +45,7 @@ def serve(arguments: Namespace) -> None:
         _say("REDIS_URL is set, so snapshots are taken by `headroom worker`.")
         server.run()
     else:
-        with ticker_running():
+        with runner_alive():
             server.run()
 
 
@@ -51,8 +53,11 @@ def _choose_clusters(source: Source | None) -> str:
     from dashboard.history.clusters import set_source
     from dashboard.history.demo import ensure_demo
     from dashboard.history.models import Cluster
+    from dashboard.jobs.declared import apply_declared, declared_clusters
     from dashboard.jobs.kinds import pause_demo, watch
 
+    if (declared := declared_clusters()) is not None:
+        apply_declared(declared)
     stored = list(Cluster.objects.in_use().order_by("name").values_list("name", flat=True))
     if source is None and not stored and kubeconfig_files(default_kubeconfig()):
         source = pinned(Kubeconfig())
@@ -120,14 +125,11 @@ class _WebServer(BaseApplication):  # type: ignore[misc]
 
 
 def worker(arguments: Namespace) -> None:
-    with database():
+    with database(even_if_newer=True):
         if not settings.REDIS_URL:
             raise FieldError("REDIS_URL", "not set; without Redis, `headroom serve` runs the jobs itself")
     connections.close_all()
-    from dashboard.jobs.queue import app
+    from dashboard.jobs.queue import work
 
-    name = f"headroom-{os.getpid()}@%h"
-    options = ["--without-gossip", "--without-mingle", "--without-heartbeat", "--loglevel=WARNING"]
-    _say(f"Worker started, for {arguments.concurrency} jobs at once.")
-    with ticker_running():
-        app.worker_main(["--quiet", "worker", f"--hostname={name}", f"--concurrency={arguments.concurrency}", *options])
+    _say(f"Worker started, to analyse up to {counted(arguments.concurrency, 'snapshot')} at once.")
+    work(arguments.concurrency)

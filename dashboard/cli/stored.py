@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from django.core.management import execute_from_command_line
@@ -15,6 +15,7 @@ from capacity.wording.headlines import pending_headline
 from capacity.wording.units import counted
 from dashboard.cli import printable
 from dashboard.cli.database import database
+from dashboard.cli.progress import progress
 from dashboard.cli.sources import source_in
 from dashboard.startup import set_up_django
 
@@ -33,7 +34,8 @@ def snapshot(arguments: Namespace) -> None:
 
         cluster = real_cluster(arguments.cluster)
         look_after(cluster)
-        taken = take_snapshot(cluster, partial(read_cluster, source or cluster.watched or Kubeconfig()), at)
+        with progress():
+            taken = take_snapshot(cluster, partial(read_cluster, source or cluster.watched or Kubeconfig()), at)
         moment = Moment(cluster, taken)
         size = f"{counted(moment.totals.nodes, 'node')}, {counted(moment.totals.pods, 'pod')}"
         print(f"Stored {cluster} at {iso(taken.taken_at)}: {size}. {pending_headline(moment.totals)}")
@@ -42,13 +44,27 @@ def snapshot(arguments: Namespace) -> None:
 
 
 def add_cluster(arguments: Namespace) -> None:
-    source = pinned(source_in(arguments) or Kubeconfig())
+    source = source_in(arguments)
     with database():
-        from dashboard.history.clusters import set_source
+        from dashboard.history.clusters import parse_interval, set_source
+        from dashboard.history.models import Cluster
         from dashboard.jobs.kinds import watch
 
-        watch(set_source(arguments.name, source))
-        print(f"Watching {arguments.name}: {source}. `headroom serve` or a worker takes its snapshots.")
+        retimed = arguments.interval is not None
+        interval = parse_interval(arguments.interval) if retimed else None
+        cluster = Cluster.objects.in_use().filter(name=arguments.name).first()
+        # With only --interval, a known cluster must not turn into whatever kubectl points at today.
+        if source or not (cluster and retimed):
+            cluster = set_source(arguments.name, pinned(source or Kubeconfig()))
+        if retimed:
+            cluster.own_interval = interval
+            cluster.save(update_fields=["own_interval"])
+        watch(cluster)
+        every = _every(cluster.interval)
+        if cluster.watched:
+            print(f"Watching {cluster} {every}: {cluster.watched}. `headroom serve` or a worker takes its snapshots.")
+        else:
+            print(f"Expecting a dump of {cluster} {every}.")
 
 
 def list_clusters(arguments: Namespace) -> None:
@@ -58,7 +74,12 @@ def list_clusters(arguments: Namespace) -> None:
         for cluster in Cluster.objects.select_related("latest").order_by("name"):
             taken = iso(cluster.latest.taken_at.replace(microsecond=0)) if cluster.latest else "no snapshot"
             state = f"failing: {cluster.error}" if cluster.error else "stale" if cluster.stale else "ok"
-            print("\t".join(map(printable, (cluster.name, str(cluster.watched or "dumps only"), taken, state))))
+            source, every = str(cluster.watched or "dumps only"), _every(cluster.interval)
+            print("\t".join(map(printable, (cluster.name, source, taken, state, every))))
+
+
+def _every(interval: timedelta) -> str:
+    return f"every {interval.total_seconds():.0f} s"
 
 
 def remove_cluster(arguments: Namespace) -> None:

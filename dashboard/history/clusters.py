@@ -1,6 +1,7 @@
 """Adding and removing the clusters that headroom knows."""
 
 import re
+from datetime import timedelta
 
 from django.db import transaction
 
@@ -10,6 +11,7 @@ from capacity.sources.source import Demo, Source
 from dashboard.history.models import Cluster
 
 DEMO_NAME = "demo"
+MOST_SECONDS = 7 * 86_400
 
 
 def check_name(name: str) -> None:
@@ -33,6 +35,15 @@ def set_source(name: str, source: Source) -> Cluster:
     cluster.source = to_plain(source)
     cluster.save(update_fields=["source"])
     return cluster
+
+
+def parse_interval(given: str) -> timedelta | None:
+    """None stands for HEADROOM_INTERVAL."""
+    if given == "default":
+        return None
+    if not (re.fullmatch(r"[0-9]{1,9}", given) and 1 <= int(given) <= MOST_SECONDS):
+        raise FieldError("--interval", f"{quoted(given)} is not a whole number of seconds from 1 to {MOST_SECONDS:,}")
+    return timedelta(seconds=int(given))
 
 
 @transaction.atomic

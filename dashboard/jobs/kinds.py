@@ -10,10 +10,12 @@ from django.conf import settings
 from django.utils import timezone
 
 from capacity.sources.source import read_cluster
+from capacity.wording.units import counted
 from dashboard.history.models import Cluster
 from dashboard.history.retention import apply_retention
 from dashboard.history.snapshots import take_snapshot
 from dashboard.jobs.models import Job
+from dashboard.jobs.turns import Turns
 from dashboard.notify.work import attend_to
 
 log = logging.getLogger(__name__)
@@ -21,34 +23,50 @@ log = logging.getLogger(__name__)
 
 class Kind(NamedTuple):
     work: Callable[[Cluster], None]
-    every: Callable[[], timedelta]
+    every: Callable[[Cluster], timedelta]
+    turns: Turns  # Its own, so that no kind starves another.
 
 
 def _snapshot(cluster: Cluster) -> None:
     if source := cluster.watched:
-        snapshot = take_snapshot(cluster, partial(read_cluster, source))
+        snapshot = take_snapshot(cluster, partial(read_cluster, source), waiting=KINDS["snapshot"].turns.given_up)
         totals = snapshot.totals or {}
-        log.info("%s: %s nodes and %s pods, in %.1f s", cluster, totals["nodes"], totals["pods"], snapshot.seconds)
+        nodes, pods = counted(totals["nodes"], "node"), counted(totals["pods"], "pod")
+        log.info("%s: %s and %s, in %.1f s", cluster, nodes, pods, snapshot.seconds)
+
+
+def _retention(cluster: Cluster) -> None:
+    apply_retention(cluster, timezone.now())
 
 
 KINDS = {
-    "snapshot": Kind(_snapshot, lambda: settings.INTERVAL),
-    "retention": Kind(lambda cluster: apply_retention(cluster, timezone.now()), lambda: timedelta(hours=1)),
-    "notify": Kind(attend_to, lambda: timedelta(seconds=5)),
+    "snapshot": Kind(_snapshot, lambda cluster: cluster.interval, Turns(4)),
+    "retention": Kind(_retention, lambda _: timedelta(hours=1), Turns(1)),
+    "notify": Kind(attend_to, lambda _: timedelta(seconds=5), Turns(4)),
 }
 
 
 def watch(cluster: Cluster) -> None:
-    """Take snapshots of a cluster with a source, starting now."""
-    Job.objects.update_or_create(kind="snapshot", cluster=cluster, defaults={"due_at": timezone.now()})
+    """Take snapshots of a cluster starting now, or stop if it has no source."""
+    if cluster.source:
+        Job.objects.update_or_create(kind="snapshot", cluster=cluster, defaults={"due_at": timezone.now()})
+    else:
+        Job.objects.filter(kind="snapshot", cluster=cluster).delete()
     look_after(cluster)
 
 
 def look_after(cluster: Cluster) -> None:
     """Keep a cluster's history in bounds and send its news, whether or not it is watched."""
     for kind in ("retention", "notify"):
-        first_run = timezone.now() + KINDS[kind].every()
+        first_run = timezone.now() + KINDS[kind].every(cluster)
         Job.objects.get_or_create(kind=kind, cluster=cluster, defaults={"due_at": first_run})
+
+
+def follow_interval() -> None:
+    """A HEADROOM_INTERVAL that was shortened counts now, and not once the old one has passed."""
+    now = timezone.now()
+    late = Job.objects.filter(kind="snapshot", cluster__own_interval=None, due_at__gt=now + settings.INTERVAL)
+    late.update(due_at=now)
 
 
 def pause_demo() -> None:

@@ -1,97 +1,57 @@
-"""The process that asks the database what is due, and hands it to Celery or, without Redis, runs it."""
+"""Asking the database what is due, and handing it to a runner."""
 
+import atexit
 import logging
 import os
-import signal
-import subprocess
-import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import NoReturn
 
-from django.conf import settings
-from django.db import close_old_connections, connection
-
-from dashboard.startup import set_up_django
+from capacity.environment import text
+from dashboard.jobs.kinds import follow_interval
+from dashboard.jobs.leases import due_jobs, hand_back_jobs
+from dashboard.jobs.turns import drop_connection
+from dashboard.startup import NEWER_SCHEMA, first_line, schema_is_newer
 
 TICK_SECONDS = 0.5
-RETRY_SECONDS = 3
-JOBS_AT_ONCE = 4
+GRACE_SECONDS = 3
 
-log = logging.getLogger("dashboard.jobs")
-
-
-@contextmanager
-def ticker_running() -> Iterator[None]:
-    """Keep a ticker alive in a child process, so that a large snapshot slows no page."""
-    owner, stopping = os.getpid(), threading.Event()
-
-    def start() -> subprocess.Popen[bytes]:
-        # Started in the folder that holds the packages, it runs this very code, whatever lies in the user's folder.
-        command = [sys.executable, "-m", __name__, str(owner), str(Path.cwd())]
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=Path(__file__).parents[2])
-
-    def supervise() -> None:
-        child = start()
-        while not stopping.wait(TICK_SECONDS):
-            if child.poll() is not None and not stopping.wait(RETRY_SECONDS):
-                log.warning("The ticker stopped; starting another")
-                child = start()
-        child.terminate()
-        child.wait()
-
-    supervisor = threading.Thread(target=supervise, daemon=True)
-    supervisor.start()
-    try:
-        yield
-    finally:
-        if os.getpid() == owner:  # Forked web workers leave through here too.
-            stopping.set()
-            supervisor.join()
+log = logging.getLogger(__name__)
 
 
-def _in_threads() -> Callable[[int], None]:
-    from dashboard.jobs.leases import run_job
-
-    running: dict[int, threading.Thread] = {}
-
-    def run(pk: int) -> None:
+def tick(hand_over: Callable[[int], None], keep_going: Callable[[], bool] = lambda: True) -> None:
+    trouble, once_at_start = "", cache(follow_interval)
+    while keep_going():
+        before, trouble = trouble, ""
         try:
-            run_job(pk)
-        finally:
-            connection.close()
-
-    def start(pk: int) -> None:
-        busy = [job for job, thread in running.items() if thread.is_alive()]
-        if pk not in busy and len(busy) < JOBS_AT_ONCE:
-            running[pk] = threading.Thread(target=run, args=[pk], daemon=True)
-            running[pk].start()
-
-    return start
-
-
-def tick_while_child_of(parent: int) -> None:
-    from dashboard.jobs.leases import due_jobs
-
-    if settings.REDIS_URL:
-        from dashboard.jobs.queue import offer as hand_over
-    else:
-        hand_over = _in_threads()  # type: ignore[assignment]
-    while os.getppid() == parent:
-        try:
-            for pk in due_jobs().order_by("due_at").values_list("pk", flat=True):
-                hand_over(pk)
+            if schema_is_newer():
+                trouble = NEWER_SCHEMA
+            else:
+                once_at_start()
+                for pk in due_jobs().order_by("due_at").values_list("pk", flat=True):
+                    hand_over(pk)
         except Exception as error:  # The database or Redis is away, and will be back.
-            log.warning("Cannot hand out jobs: %s", " ".join(str(error).split()))
-            close_old_connections()
-            time.sleep(RETRY_SECONDS)
+            trouble = first_line(error)
+            drop_connection()
+        if trouble and trouble != before:
+            log.warning("Jobs are paused: %s", trouble)
+        elif before and not trouble:
+            log.info("Looking for jobs again")
+        _show_life()
         time.sleep(TICK_SECONDS)
 
 
-if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends this process.
-    os.chdir(sys.argv[2])  # Settings may hold relative paths.
-    set_up_django()
-    tick_while_child_of(int(sys.argv[1]))
+def shut_down() -> NoReturn:
+    hand_back_jobs(GRACE_SECONDS)
+    atexit._run_exitfuncs()  # The kubernetes package deletes its copies of keys there.
+    os._exit(0)  # Python's own exit would wait for each thread that a dead cluster holds.
+
+
+def _show_life() -> None:
+    """A worker has no port, so its health check looks at the age of a file."""
+    if path := text("HEADROOM_HEARTBEAT_FILE"):
+        with suppress(OSError):
+            Path(path).touch()

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import os
+import pty
 import socket
 import subprocess
 import sys
@@ -10,6 +12,7 @@ import pytest
 
 from tests.support.control_plane import kubeconfig
 from tests.support.objects import dump, node, pod
+from tests.support.product import HEADROOM
 from tests.support.servers import ROOT, eventually, free_port
 
 ITEMS = node("a", gpus=8), pod("p", "a", gpus=3), pod("huge", gpus=9, namespace="web")
@@ -34,6 +37,17 @@ def test_report_in_each_form_with_no_database_and_no_django(product):
 def test_cluster_text_is_not_markup_or_escapes_at_a_terminal(product):
     shown = product.run("report", "--from", product.file(node("a"), pod("[/bold]\x1b[2J", cpu=99))).stdout
     assert "[/bold]\ufffd[2J" in shown
+
+
+def test_a_terminal_sees_progress_and_a_pipe_does_not(product):
+    command, (screen, terminal) = [HEADROOM, "report", "-o", "json", "--from", product.file(*ITEMS)], pty.openpty()
+    done = subprocess.run(command, env=product.env | {"TERM": "xterm"}, stdout=subprocess.PIPE, stderr=terminal)
+    os.close(terminal)
+    shown = os.read(screen, 10_000).decode()
+    os.close(screen)
+    assert "Analysing (nodes: 1, pods: 2)…" in shown and shown.endswith("\r\x1b[K")
+    assert json.loads(done.stdout)["totals"]["nodes"] == 1
+    assert product.run(*command[1:]).stderr == ""
 
 
 def test_fit_exits_by_its_answer_and_flags_override_the_query(product):
@@ -113,10 +127,12 @@ def test_snapshots_clusters_and_tokens(product):
     assert (
         "1 can never fit" in product.run("snapshot", "--from", path, "--cluster", "edge", "--at", "2026-01-01").stdout
     )
-    assert product.run("cluster", "add", "lab", "--from", "dump.json").returncode == 0
+    assert product.run("cluster", "add", "lab", "--from", "dump.json", "--interval", 60).returncode == 0
+    assert "Expecting a dump of edge every 3600 s" in product.run("cluster", "add", "edge", "--interval", 3600).stdout
     assert product.run("snapshot", "--cluster", "lab").returncode == 0
     edge, lab = (line.split("\t") for line in product.run("cluster", "list").stdout.splitlines())
-    assert edge == ["edge", "dumps only", "2026-01-01T00:00:00Z", "stale"] and (lab[1], lab[3]) == (path, "ok")
+    assert edge == ["edge", "dumps only", "2026-01-01T00:00:00Z", "stale", "every 3600 s"]
+    assert (lab[1], *lab[3:]) == (path, "ok", "every 60 s")
     assert product.run("cluster", "remove", "lab").returncode == 0
     token = product.run("token", "create", "robot").stdout.removesuffix("\n")
     product.env["HEADROOM_URL"] = "https://headroom.example.test"

@@ -2,11 +2,13 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+import psycopg
 import urllib3
 
 from tests.support.objects import dump
@@ -41,6 +43,16 @@ class Product(ExitStack):
         self.url = f"http://127.0.0.1:{port}"
         eventually(lambda: self.server.poll() is not None or self.get("/readyz").status == 200, "headroom serve")
         assert self.server.poll() is None, self.log.read_text()
+
+    def sql(self, statement):
+        """Its rows, from the product's own database."""
+        if url := self.env.get("DATABASE_URL"):
+            database = psycopg.connect(url, autocommit=True)
+        else:
+            database = sqlite3.connect(self.folder / "data/headroom.sqlite3", timeout=30, isolation_level=None)
+        with closing(database):
+            cursor = database.execute(statement)
+            return cursor.fetchall() if cursor.description else []
 
     def get(self, path, **options):
         try:

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -57,9 +57,33 @@ def process(command, log, stop=signal.SIGKILL, **options):
         child.wait()
 
 
-class Postgres:
-    def __init__(self, port):
-        self.url = f"postgres://postgres@127.0.0.1:{port}"
+class Server(ExitStack):
+    """A process that can be stopped and started again. Each kind says when it `answers`."""
+
+    def __init__(self, port, command, log, stop=signal.SIGKILL, **options):
+        super().__init__()
+        self.port, self._process = port, lambda: process(command, log, stop, **options)
+
+    def start(self):
+        self.enter_context(self._process())
+        eventually(self.answers, type(self).__name__)
+
+    @contextmanager
+    def stopped(self):
+        self.close()
+        try:
+            yield
+        finally:
+            self.start()
+
+
+class Postgres(Server):
+    @property
+    def url(self):
+        return f"postgres://postgres@127.0.0.1:{self.port}"
+
+    def answers(self):
+        return self.run("SELECT 1")
 
     def run(self, statement):
         with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
@@ -69,6 +93,15 @@ class Postgres:
         name = f"test_{uuid.uuid4().hex}"
         self.run(f"CREATE DATABASE {name}")
         return f"{self.url}/{name}"
+
+
+class Redis(Server):
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def answers(self):
+        return socket.create_connection(("127.0.0.1", self.port)).close() or True
 
 
 @contextmanager
@@ -84,15 +117,21 @@ def postgres(port):
             check=True, capture_output=True, **user,
         )  # fmt: skip
         command = [server, *data, "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
-        with process(command, f"{folder}/log", signal.SIGQUIT, **user):
-            eventually(lambda: Postgres(port).run("SELECT 1"), "Postgres")
-            yield Postgres(port)
+        with Postgres(port, command, f"{folder}/log", signal.SIGQUIT, **user) as running:
+            running.start()
+            yield running
+
+
+@contextmanager
+def redis_server():
+    port = free_port()
+    command = [program("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with tempfile.TemporaryDirectory() as folder, Redis(port, command, f"{folder}/log", cwd=folder) as running:
+        running.start()
+        yield running
 
 
 @contextmanager
 def redis():
-    port = free_port()
-    command = [program("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with tempfile.TemporaryDirectory() as folder, process(command, f"{folder}/log", cwd=folder):
-        eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() or True, "Redis")
-        yield f"redis://127.0.0.1:{port}/0"
+    with redis_server() as running:
+        yield running.url

@@ -1,0 +1,10 @@
+"""What a long read is doing now, for whoever shows it."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+
+listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=lambda _: None)
+
+
+def doing(step: str) -> None:
+    listener.get()(step)
