@@ -3,12 +3,15 @@ from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from dashboard.web.views import account, entry
+from dashboard.api.fleet import Fleet
+from dashboard.api.metrics import Metrics
+from dashboard.web.views import account, entry, fleet
 
 # Swagger UI styles its elements inline.
 docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(SpectacularSwaggerSplitView.as_view(url_name="schema"))
 
 urlpatterns = [
+    path("api/v1/fleet/", Fleet.as_view(), name="api-fleet"),
     path("api/v1/", include("dashboard.api.urls")),
     path("api/schema/", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs/", docs, name="docs"),
@@ -16,6 +19,8 @@ urlpatterns = [
     path("oidc/", entry.begin_sign_on, name="oidc"),
     path("oidc/callback/", entry.finish_sign_on, name="oidc-callback"),
     path("logout/", LogoutView.as_view(), name="logout"),
+    path("metrics", Metrics.as_view(), name="metrics"),
+    path("fleet/", fleet.fleet, name="fleet"),
     path("account/", account.account, name="account"),
     path("", include("dashboard.web.urls")),
 ]

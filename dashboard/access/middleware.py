@@ -34,6 +34,8 @@ def request_guard(respond: Handler) -> Handler:
     """With logins off, these checks are all that keeps other web sites from using a visitor's browser."""
 
     def handle(request: HttpRequest) -> HttpResponseBase:
+        if request.path == "/metrics" and not settings.IS_LOCAL:  # Scraped at the pod's address, with a token.
+            request.META["HTTP_HOST"] = "localhost"
         try:
             host = request.get_host()
         except DisallowedHost:

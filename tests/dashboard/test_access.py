@@ -31,7 +31,9 @@ def test_with_logins_on_an_outsider_gets_nothing(store, items, client, settings,
     assert len(routes) > 25
     for route in routes:
         for reply in (client.get(route), client.post(route)):
-            assert reply.status_code == 401 if route.startswith("/api/") else reply.url.startswith("/login/"), route
+            assert (
+                reply.status_code == 401 if route.startswith(("/api/", "/metrics")) else reply.url.startswith("/login/")
+            ), route
     assert client.get("/healthz").status_code == client.get("/readyz").status_code == 200
 
 

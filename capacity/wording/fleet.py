@@ -1,0 +1,50 @@
+"""Sentences about several clusters."""
+
+from collections.abc import Sequence
+
+from capacity.analysis.fleet import free_by_kind
+from capacity.analysis.gpus import GpuRow
+from capacity.wording.headlines import MODELS_NAMED
+from capacity.wording.units import counted, gpu_name, listing
+
+CLUSTERS_NAMED = 4
+
+
+def free_headline(rows: Sequence[GpuRow], clusters: int) -> str:
+    """Of the clusters whose snapshots are fresh."""
+    if not clusters:
+        return "No cluster has a fresh snapshot."
+    free = [f"{count:,} {gpu_name(kind)}" for kind, count in free_by_kind(rows) if count]
+    named = free[:MODELS_NAMED] + ([counted(len(free) - MODELS_NAMED, "other kind")] if free[MODELS_NAMED:] else [])
+    among = counted(clusters, "cluster")
+    return f"Free now in {among}: {listing(named)}." if free else f"No GPU is free in {among}."
+
+
+def wish(gpus: int, model: str | None, replicas: int) -> str:
+    one = f"{gpus:,} {model}" if gpus and model else counted(gpus, "GPU") if gpus else ""
+    pods = "this pod" if replicas == 1 else f"{replicas:,} pods"
+    return pods if not one else f"{one} on one node" if replicas == 1 else f"{pods} of {one}"
+
+
+def room_headline(wished: str, now: Sequence[str], earlier: Sequence[str], doubts: int) -> str:
+    """`earlier` had room at a snapshot that is stale now."""
+    if now:
+        return f"There is room for {wished} in {_some(now)}."
+    if earlier:
+        return f"There was room for {wished} in {_some(earlier)}, but that is stale."
+    return f"No cluster {'is known to have' if doubts else 'has'} room for {wished}."
+
+
+def shortage(rows: Sequence[GpuRow], model: str | None, gpus: int, replicas: int) -> str:
+    noun, free = model or "GPU", sum(row.free for row in rows)
+    if not rows:
+        return f"It has no {noun}."
+    if not free:
+        return f"No {noun} is free."
+    if free < gpus * replicas:
+        return f"Only {free:,} of the {gpus * replicas:,} needed {'is' if free == 1 else 'are'} free."
+    return f"{free:,} are free, but no node has {gpus:,} of them."
+
+
+def _some(names: Sequence[str]) -> str:
+    return listing(names[:CLUSTERS_NAMED], len(names))

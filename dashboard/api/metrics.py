@@ -1,0 +1,121 @@
+"""`/metrics`, for Prometheus. It is read from stored rows, so every web process gives the same answer."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from django.db.models import Count
+from django.http import HttpResponse
+from django.utils import timezone
+from prometheus_client.core import Metric
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from capacity.accelerators.offers import GpuKind
+from capacity.resources.names import Number
+from capacity.wording.verdicts import VERDICTS
+from dashboard.access.visibility import visible_clusters
+from dashboard.history.models import Cluster, NamespaceVersion, PendingVersion
+from dashboard.history.moments import Moment
+
+Labels = Mapping[str, str]
+Sample = tuple[str, Labels, Number | None]
+
+GAUGES = {
+    "snapshot_age_seconds": "Time since the last good snapshot.",
+    "snapshot_duration_seconds": "How long the last good snapshot took.",
+    "snapshot_stale": "1 if the last good snapshot is old or missing, or a later attempt failed.",
+    "snapshot_failing": "1 if the latest attempt failed.",
+    "cluster_allocatable": "What nodes offer, in cores, bytes or units.",
+    "cluster_requested": "What bound pods request.",
+    "cluster_pending": "What pending pods request.",
+    "cluster_free": "What is unrequested on open nodes.",
+    "gpus_capacity": "GPUs of one kind.",
+    "gpus_requested": "GPUs that bound pods hold.",
+    "gpus_free": "Unrequested GPUs on open nodes.",
+    "gpus_unavailable": "Unrequested GPUs on closed nodes.",
+    "gpus_unhealthy": "GPUs that their node does not offer.",
+    "gpus_stranded": "Free GPUs whose node lacks the CPU or memory to serve them.",
+    "gpus_largest": "The most GPUs that are free on one open node.",
+    "gpus_pending": "GPUs that pending pods wait for, if no other kind would do.",
+    "gpus_idle": "GPUs that are held, but measured idle.",
+    "namespace_requested": "What a namespace's bound pods request.",
+    "namespace_pending": "What a namespace's pending pods request.",
+    "namespace_quota": "A namespace's tightest unscoped quota.",
+    "namespace_headroom": "What a namespace can still get.",
+    "namespace_gpus_requested": "GPUs of one kind that a namespace holds.",
+    "namespace_gpus_obtainable": "GPUs of one kind that a namespace can still get.",
+    "pending_pods": "Pending pods, by verdict.",
+    "flagged_pods": "Pending pods that can never fit, and need somebody to act.",
+    "namespace_pending_pods": "A namespace's pending pods, for the verdicts that it has.",
+}
+
+
+class Metrics(APIView):
+    schema = None
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """Prometheus asks for many formats, and always takes this one."""
+        return super().perform_content_negotiation(request, force=True)
+
+    def get(self, request: Request) -> HttpResponse:
+        return HttpResponse(generate_latest(_Gauges(visible_clusters(request))), CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Gauges:
+    def __init__(self, clusters: Iterable[Cluster]) -> None:
+        self._clusters = clusters
+
+    def collect(self) -> list[Metric]:
+        gauges = {name: Metric(f"headroom_{name}", about, "gauge") for name, about in GAUGES.items()}
+        for cluster in self._clusters:
+            for name, labels, value in _samples(cluster):
+                if value is not None:  # What is unknown is absent.
+                    gauges[name].add_sample(gauges[name].name, {"cluster": cluster.name, **labels}, value)
+        return [gauge for gauge in gauges.values() if gauge.samples]
+
+
+def _samples(cluster: Cluster) -> Iterator[Sample]:
+    yield "snapshot_stale", {}, int(cluster.stale)
+    yield "snapshot_failing", {}, int(bool(cluster.error))
+    if cluster.latest is None:
+        return
+    moment = Moment.of(cluster)
+    yield "snapshot_age_seconds", {}, round((timezone.now() - moment.snapshot.taken_at).total_seconds(), 3)
+    yield "snapshot_duration_seconds", {}, round(moment.snapshot.seconds, 3)
+    yield from _resources("cluster", moment.totals, {})
+    for row in moment.gpus:
+        for figure in ("capacity", "requested", "free", "unavailable", "unhealthy", "stranded", "largest", "pending"):
+            yield f"gpus_{figure}", _kind(row), getattr(row, figure)
+        yield "gpus_idle", _kind(row), row.use.idle if row.use else None
+    yield from _namespaces(moment)
+    yield from _verdicts(moment)
+
+
+def _namespaces(moment: Moment) -> Iterator[Sample]:
+    stored = moment.versions(NamespaceVersion).order_by("key").values_list("data", flat=True)
+    for row in moment.namespace_rows(stored):
+        own = {"namespace": row.name}
+        yield from _resources("namespace", row, own)
+        for gpus in row.gpus:
+            yield "namespace_gpus_requested", own | _kind(gpus), gpus.requested
+            yield "namespace_gpus_obtainable", own | _kind(gpus), gpus.obtainable
+
+
+def _verdicts(moment: Moment) -> Iterator[Sample]:
+    yield "flagged_pods", {}, moment.totals.flagged
+    for verdict in VERDICTS:
+        yield "pending_pods", {"verdict": verdict}, moment.totals.verdicts.get(verdict, 0)
+    for group in moment.versions(PendingVersion).values("namespace", "verdict").annotate(pods=Count("pk")):
+        yield "namespace_pending_pods", {name: group[name] for name in ("namespace", "verdict")}, group["pods"]
+
+
+def _resources(level: str, row: object, labels: Labels) -> Iterator[Sample]:
+    for figure in ("allocatable", "requested", "pending", "free", "quota", "headroom"):
+        if f"{level}_{figure}" in GAUGES and (resources := getattr(row, figure)) is not None:
+            for resource, amount in resources.numbers().items():
+                yield f"{level}_{figure}", {**labels, "resource": resource}, amount
+
+
+def _kind(kind: GpuKind) -> dict[str, str]:
+    return {"resource": kind.resource, "model": kind.model, "unit": kind.unit, "profile": kind.profile or ""}

@@ -1,0 +1,43 @@
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from capacity.analysis.fleet import common_kind
+from capacity.errors import FieldError, InputError
+from capacity.wording.fleet import free_headline, room_headline, wish
+from dashboard.access.limits import spend
+from dashboard.access.visibility import visible_clusters
+from dashboard.api.errors import status_of
+from dashboard.whatif.fleet import FleetRow, Question, fleet_rows, question_in
+
+
+def fleet(request: HttpRequest) -> HttpResponse:
+    if not (clusters := list(visible_clusters(request))):
+        return redirect("home")
+    context: dict[str, Any] = {"form": request.GET}
+    try:
+        if question := question_in(request.GET):
+            spend(request, "fit")
+    except InputError as error:
+        question, context["status"] = None, status_of(error)
+        context |= {"problem": error, "bad": error.field if isinstance(error, FieldError) else ""}
+    rows = fleet_rows(clusters, question)
+    context |= {
+        "rows": rows,
+        "headline": _headline(rows, question),
+        "stale": sum(row.stale for row in rows),
+        "asked": urlencode(question.given) if question else "",
+        "models": sorted({common_kind(kind).model for row in rows for kind in row.gpus or ()}),
+    }
+    return render(request, "pages/fleet.html", context, status=context.get("status", 200))
+
+
+def _headline(rows: list[FleetRow], question: Question | None) -> str:
+    fresh = [row for row in rows if not row.stale]
+    if question is None:
+        return free_headline([kind for row in fresh for kind in row.gpus or ()], len(fresh))
+    now, earlier = ([row.name for row in rows if row.room == "yes" and row.stale == stale] for stale in (False, True))
+    doubts = sum(row.stale or row.room == "unknown" for row in rows)
+    return room_headline(wish(question.gpus, question.model, question.replicas), now, earlier, doubts)
