@@ -1,18 +1,25 @@
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from capacity.analysis.fleet import free_by_kind
+from capacity.wording.units import gpu_name
 from dashboard.access.visibility import visible_clusters
 from dashboard.api.base import PAGING, View
 from dashboard.api.schema import page_schema, replies
 from dashboard.whatif.fleet import PARAMETERS, FleetRow, fleet_rows, question_in
 
+_COLUMNS = ("name", "taken_at", "stale", "error", "room", "why")
+
 
 class Fleet(View):
     row_type = FleetRow
     throttle_scope = "fit"
+
+    def columns(self) -> Sequence[str]:
+        return _COLUMNS
 
     def parameters(self) -> Iterable[str]:
         return *PARAMETERS, *PAGING
@@ -26,4 +33,12 @@ class Fleet(View):
         tags=["what-if"],
     )
     def get(self, request: Request) -> Response:
-        return self.listed(fleet_rows(visible_clusters(request), question_in(request.query_params)), list)
+        rows = fleet_rows(visible_clusters(request), question_in(request.query_params))
+        is_csv = request.accepted_renderer.format == "csv"
+        return self.listed(rows, lambda page: [*map(_for_a_sheet, page)] if is_csv else page)
+
+
+def _for_a_sheet(row: FleetRow) -> dict[str, object]:
+    """Every figure of every kind in the fleet would be hundreds of columns."""
+    free = {gpu_name(kind): count for kind, count in free_by_kind(row.gpus or ())}
+    return {name: getattr(row, name) for name in _COLUMNS} | {"free": free}

@@ -71,7 +71,8 @@ def test_a_cluster_that_cannot_answer_says_so_and_stops_no_other(fleet, store, c
     rows = fleet(gpu=4)
     assert [rows[name]["room"] for name in ("roomy", "partial", "split")] == ["unknown", "unknown", "yes"]
     assert "after its next snapshot" in rows["roomy"]["why"]
-    sheet = csv.DictReader(io.StringIO(client.get("/api/v1/fleet/?gpu=4&format=csv").text))
+    sheet = list(csv.DictReader(io.StringIO(client.get("/api/v1/fleet/?gpu=4&format=csv").text)))
+    assert {row["name"]: row["free.H100"] for row in sheet}.items() >= {("split", "12"), ("busy", "8"), ("new", "")}
     assert [(row["name"], row["room"]) for row in sheet] == [(name, row["room"]) for name, row in rows.items()]
 
 
