@@ -123,7 +123,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["dashboard.access.logins.LoggedInIfNeeded"],
     "DEFAULT_THROTTLE_CLASSES": ["dashboard.access.limits.Throttle"],
     "DEFAULT_RENDERER_CLASSES": ["dashboard.api.formats.JsonRenderer"],
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_PARSER_CLASSES": ["dashboard.api.parsers.JsonParser"],
     "DEFAULT_PAGINATION_CLASS": "dashboard.api.paging.Pages",
     "DEFAULT_SCHEMA_CLASS": "dashboard.api.operations.Operations",
     "EXCEPTION_HANDLER": "dashboard.api.errors.as_json",

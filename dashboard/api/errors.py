@@ -1,8 +1,10 @@
 """Every error is JSON, with a sentence in `detail` and, for bad input, the name of the `field`."""
 
+import logging
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, RequestDataTooBig, SuspiciousOperation
+from django.db import InterfaceError, OperationalError
 from django.http import Http404, JsonResponse
 from msgspec import Struct
 from rest_framework.exceptions import APIException, ValidationError
@@ -12,6 +14,8 @@ from dashboard.access.limits import TooManyError
 from dashboard.history.moments import NoSnapshotError, NotMeasuredError
 from dashboard.history.snapshots import OvertakenError
 from dashboard.whatif.asking import NotLoadedError
+
+log = logging.getLogger(__name__)
 
 
 class Problem(Struct):
@@ -39,6 +43,11 @@ def as_json(error: Exception, context: dict[str, Any]) -> JsonResponse | None:
         return JsonResponse({"detail": str(error)}, status=404)
     if isinstance(error, PermissionDenied):
         return JsonResponse({"detail": str(error)}, status=403)
+    if isinstance(error, SuspiciousOperation):  # Django's own limits, on the size of a body or the number of fields.
+        return JsonResponse({"detail": str(error)}, status=413 if isinstance(error, RequestDataTooBig) else 400)
+    if isinstance(error, OperationalError | InterfaceError):
+        log.error("The database failed: %s", str(error).partition("\n")[0])
+        return JsonResponse({"detail": "The database is away, busy or full; try again in a moment"}, status=503)
     if isinstance(error, APIException):
         headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else {}
         return JsonResponse({"detail": str(error.detail)}, status=error.status_code, headers=headers)

@@ -14,6 +14,7 @@ _ALWAYS = {
     403: "The user's role does not allow this.",
     404: "There is none, or the user may not see it.",
     406: "The `Accept` header allows no format of this route.",
+    503: "The database is away, busy or full.",
 }
 _WITH_A_BODY = {413: "The body is too large.", 415: "The body's type is not understood."}
 _LIMITED = {429: "Over the rate limit. `Retry-After` gives the seconds to wait."}

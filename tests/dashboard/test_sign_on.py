@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
+from msgspec import structs
 
 from capacity.errors import FieldError
 from dashboard.access import oidc
@@ -27,12 +28,12 @@ ML = Role(cluster="prod", namespace="ml")
 @pytest.fixture(scope="module")
 def _provider():
     with sign_on.provider() as running:
-        running.allow("http://testserver")
         yield running
 
 
 @pytest.fixture
 def provider(_provider, settings, db):
+    _provider.allow("http://testserver")
     roles = {"platform": [ADMIN], "ml": [ML]}
     settings.OIDC = OidcSettings(_provider.issuer, CLIENT, CLIENT_SECRET, roles, ca_file=_provider.certificate)
     return _provider
@@ -100,6 +101,18 @@ def test_a_code_is_useless_in_another_login(provider, client):
     (state,) = client.session["sign_on"]
     assert "token endpoint answered" in client.get("/oidc/callback/", {"state": state, "code": stolen}).text
     assert not User.objects.exists()
+
+
+def test_a_client_may_post_its_secret_or_have_none(provider, log_in, settings, monkeypatch):
+    provider.allow("http://testserver", token_endpoint_auth_method=["client_secret_post"])
+    assert log_in("ann", "ml").status_code == 502
+    only_posts = structs.replace(discover(), token_endpoint_auth_methods_supported=("client_secret_post",))
+    with monkeypatch.context() as patched:
+        patched.setattr(oidc, "discover", lambda: only_posts)
+        assert log_in("ann", "ml").status_code == 302
+    provider.allow("http://testserver", confidential=False, token_endpoint_auth_method=["none"])
+    settings.OIDC = replace(settings.OIDC, client_secret="")
+    assert log_in("ann", "ml").status_code == 302
 
 
 def test_faults_name_their_cause_and_no_secret(log_in, client, settings, caplog):

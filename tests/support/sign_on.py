@@ -93,8 +93,8 @@ class Provider:
         self._client = client | {"authorization_type": ["code"], "token_endpoint_auth_method": ["client_secret_basic"]}
         self._set("POST", "client/", **self._client)
 
-    def allow(self, site):
-        self._set("PUT", f"client/{CLIENT}", **self._client, redirect_uri=[f"{site}/oidc/callback/"])
+    def allow(self, site, **changes):
+        self._set("PUT", f"client/{CLIENT}", **self._client | changes, redirect_uri=[f"{site}/oidc/callback/"])
 
     def approve(self, url, username, groups, name=None):
         """Logs this person in at the provider's page `url`. Returns where the provider sends the browser next."""

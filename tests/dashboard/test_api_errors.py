@@ -1,0 +1,27 @@
+import pytest
+from django.db import OperationalError, connection
+
+PRESETS = "/api/v1/presets/"
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "status"),
+    [
+        (PRESETS, "[" * 100_000, 400),
+        (PRESETS, '{"name": "' + "a" * 2**22 + '"}', 413),
+        (PRESETS + "?" + "a&" * 2000, "{}", 400),
+    ],
+    ids=["deep", "large", "many parameters"],
+)
+def test_what_django_refuses_is_json_too(db, client, route, body, status):
+    reply = client.post(route, body, "application/json")
+    assert reply.status_code == status and reply.json()["detail"]
+
+
+def test_a_database_that_is_away_is_a_503(db, client):
+    def away(*arguments):
+        raise OperationalError("the connection to db.internal was lost")
+
+    with connection.execute_wrapper(away):
+        replies = [client.get(route) for route in ("/api/v1/clusters/", "/metrics")]
+    assert all(reply.status_code == 503 and "db.internal" not in reply.json()["detail"] for reply in replies)
