@@ -1,11 +1,17 @@
-"""GPU-hours and core-hours, added up day by day as snapshots arrive."""
+"""GPU-hours, core-hours and waits, added up day by day as snapshots arrive."""
 
-from collections import defaultdict
-from datetime import UTC, date, datetime, time, timedelta
+from collections import Counter, defaultdict
+from datetime import UTC, date, datetime
 
+from django.conf import settings
+
+from capacity.analysis.analyse import Analysis
 from capacity.analysis.series import Values, accrued
-from dashboard.history.models import Cluster, LedgerDay
-from dashboard.history.versions import BATCH
+from capacity.analysis.usage.lines import Teams
+from capacity.analysis.usage.periods import Period
+from capacity.analysis.usage.waits import Starters, waits_since
+from dashboard.history.models import Cluster, LedgerDay, NamespaceTeam, WaitDay
+from dashboard.history.versions import BATCH, storable
 
 
 def accrue(cluster: Cluster, start: datetime, end: datetime) -> None:
@@ -13,10 +19,8 @@ def accrue(cluster: Cluster, start: datetime, end: datetime) -> None:
     living = [series for series in cluster.series.all() if series.latest]
     first_day = LedgerDay.objects.filter(series__cluster=cluster, day=start.astimezone(UTC).date())
     so_far = {entry.series_id: entry for entry in first_day}
-    while start < end:
-        day = start.astimezone(UTC).date()
-        stop = min(end, datetime.combine(day + timedelta(days=1), time(), UTC))
-        seconds, entries = (stop - start).total_seconds(), []
+    for part in Period(start.astimezone(UTC), end.astimezone(UTC)).days():
+        day, seconds, entries = part.start.date(), part.seconds, []
         for series in living:
             before = so_far.get(series.pk) or LedgerDay()
             sums = accrued(before.sums, series.latest, seconds)
@@ -24,7 +28,42 @@ def accrue(cluster: Cluster, start: datetime, end: datetime) -> None:
         LedgerDay.objects.bulk_create(
             entries, BATCH, update_conflicts=True, unique_fields=["series", "day"], update_fields=["covered", "sums"]
         )
-        start, so_far = stop, {}
+        so_far = {}
+
+
+def record_waits(cluster: Cluster, previous: datetime, analysis: Analysis) -> None:
+    new = {Starters(who.day, *storable(who[1:])): waits for who, waits in waits_since(previous, analysis).items()}
+    stored = WaitDay.objects.filter(cluster=cluster, day=previous.astimezone(UTC).date())
+    for *starters, pods in stored.values_list(*Starters._fields, "pods") if new else ():
+        new.get(Starters(*starters), Counter()).update(dict(pods))
+    entries = [WaitDay(cluster=cluster, **who._asdict(), pods=sorted(waits.items())) for who, waits in new.items()]
+    WaitDay.objects.bulk_create(
+        entries, BATCH, update_conflicts=True, unique_fields=["cluster", *Starters._fields], update_fields=["pods"]
+    )
+
+
+def record_teams(cluster: Cluster, analysis: Analysis) -> None:
+    """A namespace that the snapshot lacks keeps its team."""
+    if label := settings.USAGE.team_label:
+        before, day = teams_of(cluster), analysis.cluster.taken_at.astimezone(UTC).date()
+        now = storable({each.name: each.labels.get(label, "") for each in analysis.cluster.namespaces})
+        changed = [
+            NamespaceTeam(cluster=cluster, namespace=name, since=day, team=team)
+            for name, team in now.items()
+            if team != (before[name][-1][1] if name in before else "")
+        ]
+        unique = ["cluster", "namespace", "since"]
+        NamespaceTeam.objects.bulk_create(
+            changed, BATCH, update_conflicts=True, unique_fields=unique, update_fields=["team"]
+        )
+
+
+def teams_of(cluster: Cluster) -> Teams:
+    teams = defaultdict(list)
+    if settings.USAGE.team_label:
+        for entry in NamespaceTeam.objects.filter(cluster=cluster).order_by("since"):
+            teams[entry.namespace].append((entry.since, entry.team))
+    return teams
 
 
 def gpu_days(cluster: Cluster, namespace: str, after: date, until: date) -> dict[str, list[Values]]:

@@ -66,8 +66,10 @@ def store(cluster: Cluster, analysis: Analysis, started: float) -> Snapshot:
                 continue
             for difference in differences:
                 difference.save()
-            if previous and not locked.error:
+            if previous:
                 _account_for_time_since(previous, cluster, taken_at)
+                ledger.record_waits(cluster, previous.taken_at, analysis)
+            ledger.record_teams(cluster, analysis)
             series.record(cluster, analysis)
             samples.record(cluster, previous.taken_at if previous else None, taken_at)
             Blob(cluster=cluster, taken_at=taken_at, data=blob).save()
@@ -98,6 +100,8 @@ def _latest_before(cluster: Cluster, taken_at: datetime) -> Snapshot | None:
 
 def _account_for_time_since(previous: Snapshot, cluster: Cluster, now: datetime) -> None:
     """Dumps come whenever people send them, but a watched cluster that went unseen for long has a gap."""
+    if cluster.snapshots.filter(ok=False, taken_at__gt=previous.taken_at, taken_at__lt=now).exists():
+        return  # The failure has left one. A dump that was mended and loaded for the same time leaves none.
     if cluster.source and not cluster.demo and now - previous.taken_at > cluster.patience:
         series.record_gap(cluster, previous.taken_at + cluster.patience / 2)
     else:

@@ -28,7 +28,7 @@ class WaitDay(models.Model):
     day = models.DateField()
     namespace = models.TextField()
     gpu = models.TextField()  # A GpuKind's key; empty for pods without GPUs.
-    pods = models.JSONField()  # How many, by rounded seconds.
+    pods = models.JSONField()  # Pairs of rounded seconds and how many waited so long.
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["cluster", "day", "namespace", "gpu"], name="one_tally_a_day")]

@@ -1,0 +1,79 @@
+"""Usage in words."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from capacity.analysis.usage.periods import Coverage, Period, midnight
+from capacity.analysis.usage.rows import UsageRow, hours_by_holder
+from capacity.wording.units import counted, duration, listing, number, percent
+
+_NAMELESS = {"everybody": "All namespaces", "others": "Other namespaces", "unallocated": "Unallocated"}
+_GAPS_NAMED = 3
+
+
+def holder_name(row: UsageRow) -> str:
+    return row.namespace or row.team or _NAMELESS[row.holder]
+
+
+def hours(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    return number(value, 0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 2) if value else "–"
+
+
+def money(value: float | None) -> str:
+    return "no price" if value is None else f"{value:,.2f}"
+
+
+def wait(seconds: int | None) -> str:
+    return "–" if seconds is None else duration(timedelta(seconds=seconds))
+
+
+def period_name(period: Period) -> str:
+    start, end = period
+    if start == midnight(start.date().replace(day=1)) and end == (start + timedelta(days=31)).replace(day=1):
+        return f"{start:%B %Y}"
+    return f"{_moment(start)} until {_moment(end)} UTC"
+
+
+def _moment(time: datetime) -> str:
+    return f"{time.day} {time:%b %Y}" + ("" if time == midnight(time.date()) else f" {time:%H:%M}")
+
+
+def usage_headline(rows: Sequence[UsageRow]) -> str:
+    held, noun = hours_by_holder(rows), "GPU-hours"
+    capacity = sum(held.values())
+    used = capacity - held.get(("unallocated", None), 0)
+    if not capacity:
+        capacity, noun = sum(row.core_hours for row in rows), "core-hours"
+        used = sum(row.core_hours for row in rows if row.holder != "unallocated")
+    if not capacity:
+        return "No usage is on record for this range."
+    return f"Pods held {hours(used) if used else 'none'} of {hours(capacity)} {noun} ({percent(used / capacity)})."
+
+
+def usage_lede(rows: Sequence[UsageRow]) -> str:
+    named = [f"{name} ({hours(held)})" for (_, name), held in hours_by_holder(rows).items() if name and held]
+    sentences = [f"The most went to {listing(named[:3])}."] if named else []
+    if priced := [row for row in rows if row.cost and row.holder != "unallocated"]:
+        total = money(sum(row.cost or 0 for row in priced))
+        sentences.append(f"The GPUs that were held and have a price cost {total} {priced[0].currency}.")
+    return " ".join(sentences)
+
+
+def coverage_note(coverage: Coverage) -> str:
+    """Empty if there is nothing to warn of."""
+    sentences = []
+    if coverage.gaps and coverage.covered_hours:
+        days = [
+            f"{gap.first_day.day} {gap.first_day:%b}"
+            + ("" if gap.first_day == gap.last_day else f" to {gap.last_day.day} {gap.last_day:%b}")
+            for gap in coverage.gaps[:_GAPS_NAMED]
+        ]
+        missing = counted(round(coverage.gap_hours, 0 if coverage.gap_hours >= 10 else 2), "hour")
+        sentences.append(f"No snapshots cover {missing} ({listing(days, len(coverage.gaps))}). That time is in no row.")
+    elif not coverage.covered_hours:
+        sentences.append("No snapshots cover this range. Usage is counted from one snapshot to the next.")
+    if coverage.estimated:
+        sentences.append("Its first or last day is partial, and estimated from hourly or daily means.")
+    return " ".join(sentences)

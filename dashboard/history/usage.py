@@ -1,0 +1,110 @@
+"""Reading usage back: whole days from the ledger, and the ends of a range from the points."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import date, datetime
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Case, DateField, FloatField, Min, QuerySet, Sum, Value, When
+from django.db.models.fields.json import KeyTextTransform, KeyTransform
+from django.db.models.functions import Cast
+from django.utils import timezone
+
+from capacity.accelerators import is_gpu
+from capacity.accelerators.offers import GpuKind
+from capacity.analysis.series import CLUSTER, Subject, Values
+from capacity.analysis.usage.lines import ASKED, MEASURES, Entry, Line, Tally, lines_of
+from capacity.analysis.usage.parts import Clock, Step, Tick
+from capacity.analysis.usage.periods import DAY, Coverage, Period, coverage, midnight
+from capacity.analysis.usage.rows import Usage
+from capacity.analysis.usage.waits import Starters, Waits
+from capacity.resources.names import CPU
+from dashboard.history.ledger import teams_of
+from dashboard.history.models import Cluster, LedgerDay, Point, Series, WaitDay
+from dashboard.history.samples import values_at
+from dashboard.history.versions import BATCH
+
+
+def usage_of(clusters: Sequence[Cluster], period: Period) -> Usage:
+    read = [_read(cluster, period) for cluster in clusters]
+    return Usage(period, read, settings.USAGE.prices, settings.USAGE.currency)
+
+
+def _read(cluster: Cluster, period: Period) -> tuple[Coverage, Mapping[Line, Tally]]:
+    latest = cluster.latest.taken_at if cluster.latest else period.start
+    # The future is no gap, and neither is the wait for the next snapshot.
+    period = Period(period.start, max(period.start, min(period.end, timezone.now() if cluster.stale else latest)))
+    first = midnight(period.start.date()) + (period.start != midnight(period.start.date())) * DAY
+    whole = Period(first, midnight(period.end.date()) + (period.end >= latest) * DAY)
+    ends = [Period(period.start, first), Period(whole.end, period.end)] if whole.seconds else list(period.days())
+
+    series, teams = cluster.series_in_view().exclude(level="pool"), teams_of(cluster)
+    days = LedgerDay.objects.filter(day__gte=whole.start.date(), day__lt=whole.end.date())
+    own = list(days.filter(series__cluster=cluster, series__level="cluster").values_list("day", "covered", "sums"))
+    covered = {day: seconds for day, seconds, _ in own}
+    asked = {resource for _, _, sums in own for amounts in sums.values() for resource in amounts}
+    changes = {day for history in teams.values() for day, _ in history[1:] if day in covered}
+    entries, estimated = list(_whole_days(series, days, set(filter(is_gpu, asked)), changes)), False
+    for part in (part for part in ends if part.seconds):
+        clock = Clock(part, _axis(cluster, part))
+        covered[part.start.date()], estimated = clock.covered, estimated or clock.estimated
+        entries += _part_of_a_day(series, clock) if clock.covered else ()
+    lines = lines_of(cluster.name, entries, _waits(cluster, period), teams, whole=cluster.in_view is None)
+    return coverage(cluster.name, period, covered, estimated=estimated), lines
+
+
+def _whole_days(
+    series: QuerySet[Series], days: QuerySet[LedgerDay], gpus: Collection[str], changes: Collection[date]
+) -> Iterator[Entry]:
+    """The database adds the days up, and starts anew on each day on which a team `changes`."""
+    subjects = {pk: Subject._make(subject) for pk, *subject in series.values_list("pk", "level", "name", "gpu")}
+    of_kinds = {GpuKind.from_key(subject.gpu).resource for subject in subjects.values() if subject.gpu}
+    eras = (When(day__gte=day, then=Value(day)) for day in sorted(changes, reverse=True))
+    era = Case(*eras, default=Value(date.min), output_field=DateField())
+    for some, cells in (
+        (series.exclude(gpu=""), [(name, resource) for name in MEASURES for resource in of_kinds]),
+        (series.filter(gpu=""), [("allocatable", CPU), ("requested", CPU), *((n, r) for n in ASKED for r in gpus)]),
+    ):
+        totals = (Sum(Cast(KeyTextTransform(r, KeyTransform(name, "sums")), FloatField())) for name, r in cells)
+        columns: dict[str, Any] = {f"cell{number}": total for number, total in enumerate(totals)}
+        grouped = days.filter(series__in=some).values("series", era=era).annotate(first=Min("day"), **columns)
+        for pk, day, *found in grouped.values_list("series", "first", *columns):
+            sums: Values = defaultdict(dict)
+            for (name, resource), value in zip(cells, found, strict=True):
+                if value is not None:
+                    sums[name][resource] = value
+            if pk in subjects:  # Unless a snapshot has just added it.
+                yield Entry(subjects[pk], day, sums)
+
+
+def _axis(cluster: Cluster, part: Period) -> list[Tick]:
+    points = Point.objects.filter(series__cluster=cluster, series__level=CLUSTER.level).order_by("time")
+    # Two, because a gap's start may lie within the span of a folded point.
+    before, after = points.filter(time__lte=part.start).reverse()[:2], points.filter(time__gte=part.end)[:1]
+    around = (*reversed(before), *points.filter(time__gt=part.start, time__lt=part.end), *after)
+    return [Tick(point.time, point.values is not None, point.span, point.covered) for point in around]
+
+
+def _part_of_a_day(series: QuerySet[Series], clock: Clock) -> Iterator[Entry]:
+    start, end = clock.period
+    # A folded point from earlier in the day may reach into the part.
+    since: datetime = midnight(start.date()) if clock.estimated else start
+    steps = defaultdict(list)
+    points = Point.objects.filter(series__in=series, time__gte=since, time__lt=end, values__isnull=False)
+    for pk, *step in (
+        points.order_by("time").values_list("series", "time", "values", "span", "folded__mean").iterator(BATCH)
+    ):
+        steps[pk].append(Step(*step))
+    for each, values in values_at(series, since):
+        yield Entry(each.subject, start.date(), clock.sums([Step(midnight(date.min), values), *steps[each.pk]]))
+
+
+def _waits(cluster: Cluster, period: Period) -> Iterator[tuple[Starters, Waits]]:
+    """Of every day that the period touches."""
+    until = period.end.date() + (period.end != midnight(period.end.date())) * DAY
+    days = WaitDay.objects.filter(cluster=cluster, day__gte=period.start.date(), day__lt=until)
+    if cluster.in_view is not None:
+        days = days.filter(namespace__in=cluster.in_view)
+    for *starters, pods in days.values_list("day", "namespace", "gpu", "pods") if period.seconds else ():
+        yield Starters._make(starters), Counter(dict(pods))
