@@ -9,7 +9,7 @@ from capacity.accelerators.offers import GpuKind
 from capacity.analysis.forecast.rows import ForecastRow, Fullness, RunsOut
 from capacity.analysis.forecast.trend import LEAST_DAYS, WINDOW_DAYS
 from capacity.resources.names import PODS, Number, is_bytes
-from capacity.wording.units import amount, counted, duration, figure, gpu_name, number, resource_name, size
+from capacity.wording.units import amount, counted, duration, figure, gpu_name, listing, number, resource_name, size
 
 
 def worded_forecast(row: ForecastRow, kinds: Sequence[GpuKind], now: datetime) -> ForecastRow:
@@ -17,6 +17,37 @@ def worded_forecast(row: ForecastRow, kinds: Sequence[GpuKind], now: datetime) -
     if row.namespace:
         name = f"{row.namespace}’s {'pod' if row.resource == PODS else name.replace('GPUs', 'GPU')} quota"
     return replace(row, name=name, why=_why(row, now))
+
+
+def forecast_headline(rows: Sequence[ForecastRow], now: datetime) -> str:
+    """`rows` are in order of urgency."""
+    full = [row.name for row in rows if row.state == "full"]
+    news = [f"Full already: {listing(full[:2], len(full))}."] if full else []
+    if soonest := next((row for row in rows if row.state == "runs-out"), None):
+        assert soonest.runs_out
+        news.append(
+            f"{'Next' if full else 'First'} to run out: {soonest.name}, around {day(soonest.runs_out.expected, now)}."
+        )
+    if not news and all(row.per_week is None for row in rows):
+        return "It is too early for a forecast."
+    return " ".join(news) or "Nothing is on course to run out within a year."
+
+
+def verdict_of(row: ForecastRow, now: datetime) -> str:
+    if row.state == "runs-out" and row.runs_out:
+        return f"Runs out {day(row.runs_out.expected, now)}"
+    return {"steady": "No trend", "unlimited": "No limit"}.get(row.state) or row.state.replace("-", " ").capitalize()
+
+
+def remedy_of(row: ForecastRow) -> str:
+    if not (cover := row.cover):
+        return ""
+    aim, more = f"To last {counted(cover.days, 'day')}", quantity(row, cover.short_by)
+    if not cover.nodes:
+        return f"{aim}, {'raise the quota by' if row.namespace else 'add'} {more}."
+    where = f"in pool {cover.pool}" if cover.pool else f"like {cover.like}"
+    beyond = ", beyond the autoscaling limit" if row.autoscaled else ""
+    return f"{aim}, add {more}: {counted(cover.nodes, 'node')} {where}{beyond}."
 
 
 def day(time: datetime, now: datetime) -> str:

@@ -5,14 +5,22 @@ from functools import lru_cache
 from typing import get_args
 from uuid import UUID
 
+from django.db.models import Count, Min
+from django.db.models.fields.json import KT
+
 from capacity.accelerators.offers import GpuKind
+from capacity.analysis.forecast.cover import with_cover
 from capacity.analysis.forecast.demand import LEVELS, gauges, unpack
 from capacity.analysis.forecast.rows import ForecastRow, Past, State, forecast, pasts
+from capacity.analysis.nodes import NodeRow
+from capacity.serial import from_plain
 from capacity.wording.forecasts import worded_forecast
-from dashboard.history.models import Cluster, DemandSample, Snapshot
+from dashboard.history.models import Cluster, DemandSample, NodeVersion, Snapshot
+from dashboard.history.moments import Moment
 from dashboard.history.samples import samples_until, values_at
 
 _CLUSTERS_CACHED = 32
+_MOST_SHAPES = 500
 _STATES = get_args(State)
 
 
@@ -22,6 +30,22 @@ def forecast_rows(cluster: Cluster, snapshot: Snapshot | None = None) -> list[Fo
         return []
     rows = _everybodys(cluster, snapshot.taken_at, snapshot.seconds)
     return [row for row in rows if row.namespace is None or cluster.shows(row.namespace)]
+
+
+def covered_forecast(moment: Moment, days: int) -> list[ForecastRow]:
+    """With what it would take to last for so many days."""
+    nodes = _usual_nodes(moment, moment.snapshot.taken_at, moment.snapshot.seconds)
+    return [with_cover(row, days, nodes) for row in forecast_rows(moment.cluster, moment.snapshot)]
+
+
+@lru_cache(_CLUSTERS_CACHED)
+def _usual_nodes(moment: Moment, now: datetime, seconds: float) -> list[NodeRow]:
+    nodes = moment.versions(NodeVersion).exclude(state__in=("virtual", "control-plane", "booting"))
+    shapes = nodes.values("pool", "model", cards=KT("data__gpu_cards"), cpu=KT("data__allocatable__cpu"))
+    commonest = shapes.annotate(count=Count("pk"), example=Min("key")).order_by("-count", "example")
+    names = list(commonest.values_list("example", flat=True)[:_MOST_SHAPES])
+    examples = from_plain(list(nodes.filter(key__in=names).values_list("data", flat=True)), list[NodeRow])
+    return sorted(examples, key=lambda node: names.index(node.name))
 
 
 @lru_cache(_CLUSTERS_CACHED)

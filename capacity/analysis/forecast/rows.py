@@ -47,11 +47,25 @@ class Fullness(Struct, frozen=True):
     most_over: float
 
 
+class Cover(Struct, frozen=True):
+    """In so many `days`, busy hours are `short_by` this much. `nodes` of `pool`, each `like` that one, make it up.
+
+    A quota needs raising, and no nodes.
+    """
+
+    days: int
+    short_by: int
+    nodes: int | None = None
+    pool: str | None = None
+    like: str | None = None
+
+
 class ForecastRow(Struct, frozen=True, kw_only=True):
     """A kind of GPU, the cluster's CPU or memory, or one resource of a namespace's quota.
 
-    `demand` is requested, pending and queued, without work that can never fit. If `autoscaled`, `capacity` is what
-    the pools may grow to, or null if they have no limit. What is `full` ran out at the snapshot's time.
+    `demand` is requested, pending and queued, without work that can never fit; `busy` is what a usual week's
+    busy hours now come to. If `autoscaled`, `capacity` is what the pools may grow to, or null if they have no limit.
+    What is `full` ran out at the snapshot's time.
     """
 
     name: str = ""
@@ -64,11 +78,13 @@ class ForecastRow(Struct, frozen=True, kw_only=True):
     runs_out: RunsOut | None
     why: str = ""
     demand: Number
+    busy: float | None
     capacity: Number | None
     autoscaled: bool
     per_week: float | None
     history_days: float
     full: Fullness | None
+    cover: Cover | None = None
     projection: list[Projected]
 
     @property
@@ -115,9 +131,10 @@ def forecast(gauge: Gauge, past: Past, now: datetime) -> ForecastRow:
         state="full" if is_full else "runs-out" if runs_out else _undated(gauge, trend),
         runs_out=runs_out,
         demand=gauge.demand,
+        busy=round(trend.busy(0), 3) if trend else None,
         capacity=gauge.capacity,
         autoscaled=gauge.autoscaled,
-        per_week=round(trend.slope * 7, 3) if trend else None,
+        per_week=round(trend.slope * 7, 4) if trend else None,
         history_days=round(past.length, 2),
         full=full,
         projection=_projection(trend, now, None if is_full else runs_out) if trend and trend.slope else [],
@@ -152,7 +169,8 @@ def _crossing(trend: Trend, capacity: Number, now: datetime) -> RunsOut | None:
     if trend.slope <= 0 or trend.busy(YEAR_DAYS) < capacity:
         return None
     room = capacity - trend.level
-    days = (room - trend.above) / trend.fast, room / trend.slope, (room + trend.below) / trend.slow
+    least, most = room - trend.above - trend.wander, room + trend.below + trend.wander
+    days = least / trend.fast, room / trend.slope, most / trend.slow
     return RunsOut(*(now + timedelta(minutes=round(min(max(day, 0), _FURTHEST_DAYS) * 24 * 60)) for day in days))
 
 

@@ -27,14 +27,15 @@ _MIDDAYS = np.arange(-WINDOW_DAYS, 0) + 12.5 / 24
 class Trend(NamedTuple):
     """Average demand at day 0, and its change per day, which is 0 unless it stands out from the noise.
 
-    The usual week's busy hours are `above` the line and its quiet ones `below`. The slope may be as low as `slow`,
-    and that of the busy hours as high as `fast`.
+    The usual week's busy hours are `above` the line and its quiet ones `below`. A day may be `wander` away from
+    what the week before it foretold. The slope may be as low as `slow`, and that of the busy hours as high as `fast`.
     """
 
     level: float
     slope: float
     above: float
     below: float
+    wander: float
     slow: float
     fast: float
 
@@ -45,10 +46,10 @@ class Trend(NamedTuple):
         return self.expected(day) + self.above
 
     def low(self, day: float) -> float:
-        return max(self.level - self.below + self.slow * day, 0)
+        return max(self.level - self.below - self.wander + self.slow * day, 0)
 
     def high(self, day: float) -> float:
-        return max(self.level + self.above + self.fast * day, 0)
+        return max(self.level + self.above + self.wander + self.fast * day, 0)
 
 
 def fit(days: Floats, demand: Floats) -> list[Trend | None]:
@@ -60,15 +61,17 @@ def fit(days: Floats, demand: Floats) -> list[Trend | None]:
         return [None] * len(demand)
     hourly = _by_hour(days, demand).reshape(len(demand), WINDOW_DAYS, 24)
     hourly[np.isfinite(hourly).sum(-1) < _LEAST_HOURS_A_DAY] = np.nan
-    level, slope, doubt = _line(_mean(hourly))
-    busy_level, busy_slope, _ = _line(_quantile(hourly, _BUSY))
+    daily = _mean(hourly)
+    level, slope, doubt = _line(daily)
+    flat = hourly - slope[:, None, None] * (_MIDDAYS[:, None] + (np.arange(24) - 11.5) / 24)
+    busy_level, busy_slope, _ = _line(_quantile(flat, _BUSY) + slope[:, None] * _MIDDAYS)
 
-    times = _MIDDAYS[:, None] + (np.arange(24) - 11.5) / 24
-    weeks = (hourly - slope[:, None, None] * times).reshape(len(demand), WEEKS, 7 * 24)
-    middle = _quantile(_mean(weeks.reshape(len(demand), WEEKS, 7, 24)), 0.5)
+    weeks = flat.reshape(len(demand), WEEKS, 7 * 24)
+    middle = _quantile(_mean(flat).reshape(len(demand), WEEKS, 7), 0.5)
     above = np.fmax(_quantile(_quantile(weeks, _BUSY) - middle, 0.5), busy_level - level).clip(min=0)
     below = _quantile(middle - _quantile(weeks, 1 - _BUSY), 0.5).clip(min=0)
-    trends = np.stack([level, slope, above, below, slope - doubt, np.fmax(slope, busy_slope) + doubt], axis=1)
+    wander = _SIGMAS * _spread(daily[:, 7:] - daily[:, :-7])
+    trends = np.stack([level, slope, above, below, wander, slope - doubt, np.fmax(slope, busy_slope) + doubt], axis=1)
 
     firsts = np.unique(np.floor(days), return_index=True)[1]
     sampled_days = np.logical_or.reduceat(np.isfinite(demand), firsts, axis=1).sum(-1)
