@@ -47,3 +47,26 @@ def test_dumps_of_a_climb_give_the_dates_that_arithmetic_gives(climb, store, dja
 
     smaller = store(node("a", cpu=64, gpus=50), pod("train", "a", gpus=40), hours=24 * DAYS + 0.1)
     assert dates(smaller)["H100"] == END + timedelta(days=5)
+
+
+def test_the_api_and_the_page_say_what_to_add(climb, api, client):
+    def names(**filters):
+        return [row["name"] for row in api("forecast/", **filters)["results"]]
+
+    (row,) = api("forecast/", model="h100", horizon=60)["results"]
+    assert (row["resource"], row["namespace"], row["capacity"]) == (GPU, None, 100)
+    assert (
+        row["runs_out"]["earliest"] < row["runs_out"]["expected"] == "2026-04-16T12:00:00Z" < row["runs_out"]["latest"]
+    )
+    assert row["cover"] == {"days": 60, "short_by": 60, "nodes": 2, "pool": "big", "like": "a"}
+    assert api("forecast/", model="h100", horizon=30)["results"][0]["cover"] is None
+    assert names(namespace="ml", model="H100", unit="card") == ["ml’s GPU quota"]
+    assert names(resource="cpu") == ["CPU", "web’s CPU quota"]
+    assert names(at="2026-03-05", state="too-little-history", ordering="-name", search="quota") == [
+        "web’s CPU quota",
+        "ml’s GPU quota",
+    ]
+    page = client.get("/clusters/prod/forecast/").text
+    assert "First to run out: ml’s GPU quota, around 27 Mar." in page
+    assert "To last 90 days, raise the quota by 160 GPUs." in page
+    assert "To last 90 days, add 120 GPUs: 3 nodes in pool big." in page

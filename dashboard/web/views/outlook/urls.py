@@ -1,3 +1,9 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from dashboard.web.views.outlook import changes, forecast, usage
+
+urlpatterns = [
+    path("clusters/<cluster>/changes/", changes.changes, name="changes"),
+    path("clusters/<cluster>/forecast/", forecast.forecast, name="forecast"),
+    path("clusters/<cluster>/usage/", usage.usage, name="usage"),
+]

@@ -1,0 +1,70 @@
+"""Filtering, searching and sorting for rows that are worked out rather than stored. The API and pages share these."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import Any, TypeVar, get_args
+
+from capacity.accelerators.models import models_named
+from capacity.accelerators.offers import Unit
+from capacity.analysis.changes import KINDS
+from capacity.analysis.forecast.rows import State
+from capacity.analysis.usage.lines import Holder
+from capacity.errors import FieldError, choices, quoted
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sieve:
+    filters: Mapping[str, Sequence[str]]  # Fields, each with its values if only some are possible.
+    searched: Sequence[str]
+    sorted_by: Sequence[str]
+    derived_keys: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+
+    @property
+    def parameters(self) -> Sequence[str]:
+        return *self.filters, "search", "ordering"
+
+    def sift(self, rows: Sequence[T], given: Mapping[str, str]) -> list[T]:
+        for name, possible in self.filters.items():
+            if wanted := given.get(name):
+                if possible and wanted not in possible:
+                    raise FieldError(name, f"{quoted(wanted)} is not one of {', '.join(possible)}")
+                known = {getattr(row, name) for row in rows} - {None}
+                kept = models_named(wanted, known) if name == "model" else {wanted}
+                rows = [row for row in rows if getattr(row, name) in kept]
+        for word in given.get("search", "").casefold().split()[:10]:
+            rows = [row for row in rows if any(word in (getattr(row, name) or "").casefold() for name in self.searched)]
+        for key in reversed(given["ordering"].split(",")[:5]) if given.get("ordering") else ():
+            rows = self._sorted(rows, key.strip().removeprefix("-"), key.strip().startswith("-"))
+        return list(rows)
+
+    def _sorted(self, rows: Sequence[T], key: str, descending: bool) -> list[T]:
+        """Unknown goes last either way."""
+        known = (*self.filters, *self.sorted_by, *self.derived_keys)
+        if key not in known:
+            raise FieldError("ordering", f"cannot sort by {quoted(key)}; {choices(key, known)}")
+        value = self.derived_keys.get(key) or attrgetter(key)
+        ranked = sorted((row for row in rows if value(row) is not None), key=value, reverse=descending)
+        return ranked + [row for row in rows if value(row) is None]
+
+
+_GPU_KIND: dict[str, Sequence[str]] = {"resource": (), "model": (), "unit": get_args(Unit), "profile": ()}
+
+FORECASTS = Sieve(
+    _GPU_KIND | {"namespace": (), "state": get_args(State)},
+    searched=("name", "resource", "model"),
+    sorted_by=("name", "demand", "capacity", "per_week"),
+    derived_keys={"runs_out": lambda row: row.runs_out and row.runs_out.expected},
+)
+USAGE = Sieve(
+    _GPU_KIND | {"namespace": (), "team": (), "holder": get_args(Holder)},
+    searched=("cluster", "namespace", "team", "model"),
+    sorted_by=(
+        *("cluster", "gpu_hours", "core_hours", "share", "idle_gpu_hours", "pending_gpu_hours", "queued_gpu_hours"),
+        *("never_fit_gpu_hours", "pods_started", "wait_median", "wait_p95", "cost"),
+    ),
+    derived_keys={"name": lambda row: row.namespace or row.team or row.cluster},
+)
+CHANGES = Sieve({"kind": KINDS, "name": (), "namespace": (), "pool": ()}, ("text", "pool"), ("cpu", "memory"))

@@ -1,0 +1,41 @@
+from django.http import HttpRequest
+from django.urls import reverse
+
+from capacity.analysis.forecast.rows import ForecastRow
+from capacity.times import iso
+from capacity.wording.forecasts import forecast_headline, remedy_of, verdict_of
+from dashboard.api.outlook.forecast import horizon_of
+from dashboard.history.forecasts import covered_forecast
+from dashboard.history.moments import Moment
+from dashboard.history.sieves import FORECASTS
+from dashboard.web.views.base import Chart, Charts, Context, cluster_page
+from dashboard.web.views.outlook.tables import sifted_table
+
+HORIZONS = {30: "30 days", 90: "90 days", 180: "6 months", 365: "1 year"}
+CHARTED = 4
+
+
+@cluster_page("forecast", "forecast")
+def forecast(request: HttpRequest, moment: Moment) -> Context:
+    given, now = request.GET.dict(), moment.snapshot.taken_at
+    horizon = horizon_of(given)
+    rows, route = covered_forecast(moment, horizon), reverse("api:forecast", args=[moment.cluster.name])
+    table = sifted_table(rows, FORECASTS, given, route, horizon=str(horizon), at=iso(now))
+
+    def chart(row: ForecastRow) -> Chart:
+        charts = Charts(request, moment, row.namespace or "")
+        made = charts.of_gpus(row.kind) if row.kind else charts.of_resource(row.resource)
+        return made._replace(title=row.name if row.namespace else made.title)
+
+    # A quota of claims is in no pod's requests, and so has no chart.
+    chartable = [row for row in rows if row.kind or row.resource in moment.totals.allocatable]
+    charted = [row for row in chartable if row.runs_out] or [row for row in chartable if not row.namespace]
+    return {
+        "headline": forecast_headline(rows, now),
+        "horizon": horizon,
+        "horizons": HORIZONS,
+        "table": table,
+        "lines": [(row, verdict_of(row, now), remedy_of(row)) for row in table.rows],
+        "charts": Charts(request, moment),
+        "shown": [(row, verdict_of(row, now), chart(row)) for row in charted[:CHARTED]],
+    }

@@ -1,0 +1,15 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from dashboard.api.paging import page_of
+from dashboard.history.sieves import Sieve
+from dashboard.web.views.base import PAGE_SIZE, Table
+
+
+def sifted_table(rows: Sequence[Any], sieve: Sieve, given: Mapping[str, str], route: str, **fixed: str) -> Table:
+    """`route` is the API's address for the same rows, which the `fixed` parameters pin down."""
+    page = page_of(sieve.sift(rows, given), given, PAGE_SIZE)
+    used = {name: given[name] for name in sieve.parameters if given.get(name)}
+    csv = f"{route}?{urlencode(used | fixed | {'format': 'csv'})}"
+    return Table(page, list(page), given.get("ordering", ""), csv, bool(used.keys() - {"ordering"}))
