@@ -16,11 +16,13 @@ from msgspec.structs import replace
 from capacity.cluster.notices import EXAMPLES, Notice
 from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError, quoted
+from capacity.progress import doing
 from capacity.resources.names import PODS
 from capacity.sources.collector import Collector
 from capacity.sources.documents import read_documents
 from capacity.sources.kinds import KIND_NAMED, KINDS
 from capacity.sources.kinds.wire import Decoder, Wire
+from capacity.sources.releases import kubelet_versions, newer_release
 
 DUMP_COMMAND = "kubectl get nodes,pods,namespaces,resourcequotas,limitranges,pdb,pvc,pv,storageclasses -A -o json"
 
@@ -64,10 +66,11 @@ def parse_dumps(files: Iterable[tuple[str, bytes]], taken_at: datetime, most_byt
     """Read named contents as one cluster."""
     collector, names = Collector(), []
     unfinished: dict[str, bool] = {}
+    kubelets: set[str] = set()
     for name, data in files:
         names.append(name)
         try:
-            unfinished |= _collect(data, collector, most_bytes)
+            unfinished |= _collect(data, collector, kubelets, most_bytes)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     if not collector.has("Node"):
@@ -75,7 +78,7 @@ def parse_dumps(files: Iterable[tuple[str, bytes]], taken_at: datetime, most_byt
         raise InputError(f"{shown}: no nodes in this dump; make one with: {DUMP_COMMAND}")
     cluster = collector.cluster(taken_at, absent=[kind.name for kind in KINDS if not collector.has(kind.name)])
     paged = [Notice("partial-list", kind) for kind, more in unfinished.items() if more]
-    return replace(cluster, notices=(*cluster.notices, *paged, *_missing_pods(cluster)))
+    return replace(cluster, notices=(*cluster.notices, *paged, *_missing_pods(cluster), *newer_release(kubelets)))
 
 
 def read_file(path: str) -> bytes:
@@ -87,17 +90,23 @@ def read_file(path: str) -> bytes:
 
 def _files(path: str) -> Iterator[tuple[str, bytes]]:
     if path == "-" or not Path(path).is_dir():
-        yield "standard input" if path == "-" else path, read_file(path)
+        yield _named(path)
         return
     # Hidden files are editors' and macOS's own, or a mounted volume's second copy of everything.
     visible = (file for file in Path(path).rglob("*") if not any(p[0] == "." for p in file.relative_to(path).parts))
     files = sorted(file for file in visible if file.is_file() and _DUMP_FILE.search(file.name))
     if not files:
         raise InputError(f"{path}: no .json or .yaml files in this folder; make one with: {DUMP_COMMAND}")
-    yield from ((str(file), read_file(str(file))) for file in files)
+    yield from (_named(str(file)) for file in files)
 
 
-def _collect(data: bytes, collector: Collector, most_bytes: int | None) -> dict[str, bool]:
+def _named(path: str) -> tuple[str, bytes]:
+    name = "standard input" if path == "-" else path
+    doing(f"Reading {name}")
+    return name, read_file(path)
+
+
+def _collect(data: bytes, collector: Collector, kubelets: set[str], most_bytes: int | None) -> dict[str, bool]:
     """Add a file's objects. Returns, for each kind of list in it, whether its last page points to another."""
     by_kind: dict[tuple[str, str], list[bytes | Raw]] = defaultdict(list)
     unfinished: dict[str, bool] = {}
@@ -136,6 +145,8 @@ def _collect(data: bytes, collector: Collector, most_bytes: int | None) -> dict[
         sort(raw)
         for (kind, version), raws in by_kind.items():
             collector.add(KIND_NAMED[kind], raws, version)
+            if kind == "Node":
+                kubelets.update(kubelet_versions(raws))
         by_kind.clear()
 
     if not read_documents(data, read, most_bytes):

@@ -2,6 +2,7 @@
 
 import os
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -66,9 +67,9 @@ def _read(source: Source, taken_at: datetime) -> Cluster:
     from capacity.sources.apiserver import read_api_server
 
     if isinstance(source, InCluster):
-        return read_api_server(credentials.from_service_account(), taken_at)
+        return read_api_server(credentials.from_service_account, taken_at)
     path = source.path or credentials.default_kubeconfig()
-    return read_api_server(credentials.from_kubeconfig(path, source.context), taken_at)
+    return read_api_server(partial(credentials.from_kubeconfig, path, source.context), taken_at)
 
 
 def pinned(source: Source) -> Source:

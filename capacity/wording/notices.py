@@ -1,5 +1,27 @@
 from capacity.cluster.notices import Notice
+from capacity.sources.releases import NEWEST_KUBERNETES
 from capacity.wording.units import counted, listing
+
+# What is lost with a kind, by its resource or else its API group.
+_WITHOUT = {
+    "namespaces": "namespaces' labels are unknown, and those with no pods are missing",
+    "resourcequotas": "quotas and each namespace's headroom are unknown",
+    "limitranges": "the what-if's default requests are unknown",
+    "policy": "what would stall a drain is unknown",
+    "scheduling.k8s.io": "the priority of a what-if's manifest is unknown",
+    "node.k8s.io": "the overhead of a what-if's manifest is unknown",
+    "persistentvolumeclaims": "whether pods with volumes fit is unknown",
+    "persistentvolumes": "whether pods with volumes fit is unknown",
+    "storage.k8s.io": "whether pods with volumes fit may be unknown",
+    "resource.k8s.io": "GPUs offered through DRA may be left out, and whether pods that claim them fit is unknown",
+    "karpenter.sh": "what Karpenter could add is unknown",
+    "configmaps": "what the Cluster Autoscaler could add is unknown",
+    "kueue.x-k8s.io": "what waits in Kueue is unknown",
+    "scheduling.volcano.sh": "what waits in Volcano is unknown",
+    "events": "autoscalers' messages and the pods that a quota rejects are unknown",
+    "apps": "the pods that a quota rejects are unknown",
+    "batch": "the pods that a quota rejects are unknown",
+}
 
 
 def message_of(notice: Notice) -> str:
@@ -16,7 +38,11 @@ def message_of(notice: Notice) -> str:
         case "orphan-pod":
             return f"Left out of the totals: {pods} bound to a node that is gone, such as {notice.nodes[0]}."
         case "forbidden":
-            return f"Not allowed to list {notice.subject}, so what depends on them is unknown. Grant `list` on them."
+            lost = _WITHOUT.get(notice.subject.split(".", 1)[-1], "what depends on them is unknown")
+            return f"Not allowed to list {notice.subject}, so {lost}. Grant `list` on them with a ClusterRole."
+        case "newer-kubernetes":
+            rules = ".".join(map(str, NEWEST_KUBERNETES))
+            return f"Kubernetes {notice.subject} is newer than headroom's rules ({rules}), so verdicts may differ."
         case "unread":
             return f"Part of the cluster is unknown: {notice.subject}."
         case "unknown-version":

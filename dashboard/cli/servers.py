@@ -33,10 +33,10 @@ def serve(arguments: Namespace) -> None:
     os.environ["HEADROOM_SERVING_ON"] = host
     os.environ["HEADROOM_SERVING_DEMO"] = "1" if isinstance(source, Demo) else ""
     with database(even_if_newer=True):
-        from dashboard.access.logins import anyone_has_a_password, logins_are_on
+        from dashboard.access.logins import anyone_can_log_in, logins_are_on
 
         _say(f"Pages may fail: {NEWER_SCHEMA}." if schema_is_newer() else _choose_clusters(source))
-        if logins_are_on() and not anyone_has_a_password():
+        if logins_are_on() and not anyone_can_log_in():
             _say("Logins are on, but nobody has a password: set HEADROOM_ADMIN_PASSWORD to create the user `admin`.")
     connections.close_all()  # Forked workers must not share one.
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
