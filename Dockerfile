@@ -8,7 +8,7 @@ RUN python -m venv /opt/headroom && /opt/headroom/bin/pip install --no-cache-dir
 FROM python:3.12-slim
 COPY --from=build /opt/headroom /opt/headroom
 RUN useradd --uid 10001 --create-home headroom && install -d -o headroom /data
-ENV PATH=/opt/headroom/bin:$PATH HEADROOM_DATA_DIR=/data PYTHONUNBUFFERED=1
+ENV PATH=/opt/headroom/bin:$PATH HEADROOM_DATA_DIR=/data MPLCONFIGDIR=/tmp/matplotlib PYTHONUNBUFFERED=1
 USER 10001
 VOLUME /data
 EXPOSE 8000

@@ -22,10 +22,12 @@ lint: .venv/installed-dev
 benchmark: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# etcd, kube-apiserver and kube-scheduler for the tests, which look in .tools/bin.
+# Kubernetes' programs, etcd, Helm and Compose for the tests, which look in .tools/bin.
+TOOLS := $(addprefix .tools/bin/,etcd kube-scheduler kubectl helm docker-compose)
 tools:
-	test -x .tools/bin/kube-scheduler || micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" \
-		--override-channels --channel conda-forge kubernetes-server=1.34.3 etcd
+	$(if $(filter-out $(wildcard $(TOOLS)),$(TOOLS)),micromamba $(if $(wildcard .tools/conda-meta),install,create) \
+		--yes --quiet --prefix "$(CURDIR)/.tools" --override-channels --channel conda-forge \
+		kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd kubernetes-helm docker-compose,@true)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12")'

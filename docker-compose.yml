@@ -1,16 +1,19 @@
-# Set POSTGRES_PASSWORD and HEADROOM_ADMIN_PASSWORD, for example in .env, then: docker compose up
+# Set POSTGRES_PASSWORD and HEADROOM_ADMIN_PASSWORD, and any other setting, in .env; then: docker compose up
 # It shows the demo until there is a readable kubeconfig at ./kube/config.
 name: headroom
 
 x-headroom: &headroom
   build: .
   restart: unless-stopped
+  cap_drop: [ALL]
+  env_file: [{ path: .env, required: false }]
   environment:
     DATABASE_URL: postgres://headroom@postgres/headroom
     PGPASSWORD: ${POSTGRES_PASSWORD:?choose a password for Postgres}
     REDIS_URL: redis://redis:6379/0
     KUBECONFIG: /kube/config
     HEADROOM_ADMIN_PASSWORD: ${HEADROOM_ADMIN_PASSWORD:?choose a password for the user admin}
+    HEADROOM_HEARTBEAT_FILE: /tmp/heartbeat
     HEADROOM_INTERVAL: ${HEADROOM_INTERVAL:-}
     HEADROOM_URL: ${HEADROOM_URL:-}
   volumes:
@@ -32,6 +35,10 @@ services:
   worker:
     <<: *headroom
     command: [worker]
+    healthcheck:
+      test: [CMD, sh, -c, 'find "$$HEADROOM_HEARTBEAT_FILE" -mmin -3 | grep -q .']
+      interval: 10s
+      start_period: 60s
 
   postgres:
     image: postgres:17
