@@ -1,7 +1,29 @@
 """What the scheduled jobs of each cluster call."""
 
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
 from dashboard.history.models import Cluster
+from dashboard.notify.alerts import check_rules
+from dashboard.notify.delivery import deliver
+from dashboard.notify.models import Delivery, Report
+from dashboard.notify.outbox import queue_due_reports, queue_report
 
 
 def attend_to(cluster: Cluster) -> None:
     """Send what is due. Safe to repeat."""
+    send(cluster, every_report=False)
+
+
+def send(cluster: Cluster, *, every_report: bool) -> list[int]:
+    """Returns the numbers of the deliveries that were tried."""
+    if every_report:
+        with transaction.atomic():  # So that no worker sends a report that is also due before it is queued again.
+            queue_due_reports(cluster)
+            for report in Report.objects.filter(cluster=cluster, enabled=True):
+                queue_report(report, timezone.now())
+    else:
+        queue_due_reports(cluster)
+    check_rules(cluster)
+    return deliver(Delivery.objects.filter(Q(message__report__cluster=cluster) | Q(message__rule__cluster=cluster)))

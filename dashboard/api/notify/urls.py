@@ -1,3 +1,21 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import URLPattern, path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from dashboard.api.notify.kinds import ALERTS, REPORTS, Kind
+from dashboard.api.notify.preview import ReportPreview
+from dashboard.api.notify.subscriptions import deliveries_view, detail_view, list_view, send_view
+
+
+def _routes(kind: Kind) -> list[URLPattern]:
+    return [
+        path(f"{kind.noun}s/", list_view(kind), name=f"{kind.noun}s"),
+        path(f"{kind.noun}s/<pk>/", detail_view(kind), name=kind.noun),
+        path(f"{kind.noun}s/<pk>/send/", send_view(kind), name=f"send-{kind.noun}"),
+        path(f"{kind.noun}s/<pk>/deliveries/", deliveries_view(kind), name=f"{kind.noun}-deliveries"),
+    ]
+
+
+urlpatterns = [
+    *_routes(REPORTS),
+    path("reports/<pk>/preview/", ReportPreview.as_view(), name="report-preview"),
+    *_routes(ALERTS),
+]

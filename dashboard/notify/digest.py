@@ -1,0 +1,117 @@
+"""The scheduled email: the news first, then what needs action, then the figures."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo
+
+from django.utils import timezone
+from msgspec.structs import replace
+
+from capacity.analysis.namespaces import NamespaceRow
+from capacity.resources.names import CPU, to_number
+from capacity.serial import from_plain
+from capacity.wording.headlines import gpu_headline, largest_job, namespace_headline, pending_headline
+from capacity.wording.units import counted, duration, figure, gpu_name, listing
+from dashboard.history.forecasts import forecast_rows
+from dashboard.history.models import NamespaceVersion, PendingVersion
+from dashboard.history.moments import Moment
+from dashboard.history.periods import Period
+from dashboard.notify import findings, pressure, supply
+from dashboard.notify.attachment import spreadsheet
+from dashboard.notify.audience import view_of
+from dashboard.notify.findings import NAMES_GIVEN, Finding, scope_of, why_no_news
+from dashboard.notify.letters import Letter, Section
+from dashboard.notify.links import Links, site_of
+from dashboard.notify.models import Report
+from dashboard.notify.supply import Figures
+from dashboard.notify.trend import trend_section
+
+_INCOMPLETE = ("no-pods", "partial-list")
+
+
+def write_digest(report: Report, compared_with: object) -> tuple[Letter, Figures | None]:
+    """`compared_with` is the stored form of the figures that came with an earlier letter, or None."""
+    cluster, zone = view_of(report), ZoneInfo(report.timezone)
+    footer = f"This is the report “{report}”. {report.times}."
+    if cluster.latest is None:
+        url = Links(site_of(report), cluster.name).to("snapshots")
+        subject, headline = f"{scope_of(cluster)}: data missing, no snapshot yet", f"{cluster} has no snapshot yet."
+        return Letter(subject, scope_of(cluster), headline, why_no_news(cluster), url, footer), None
+
+    moment, before = Moment.of(cluster), from_plain(compared_with, Figures) if compared_with else None
+    taken_at = moment.snapshot.taken_at
+    links, period = Links(site_of(report), cluster.name, taken_at), Period(moment, report.times.period(timezone.now()))
+    namespaces = moment.namespace_rows(moment.versions(NamespaceVersion).order_by("key").values_list("data", flat=True))
+    never = findings.never_fitting(moment, links)
+    unhealthy = findings.unhealthy_gpus(moment, links, moment.gpus if cluster.in_view is None else ())
+    forecasts = forecast_rows(cluster, moment.snapshot)
+    ending = findings.running_out(moment, links, forecasts)
+    to_do = [*never, *unhealthy]
+
+    since = _local(before.taken_at, zone) if before else ""
+    whole = supply.cluster_section(moment, period, before, links, since)
+    own = supply.namespaces_section(moment, namespaces, period, before, links)
+    trend = trend_section(moment, period, zone)
+    ahead = [pressure.outlook_section(moment, forecasts, links)]
+    sections = [
+        Section("Needs action", "" if to_do else "Nothing does.", links.to("pending"), [each.item for each in to_do]),
+        *((whole, trend, *ahead, own) if cluster.in_view is None else (own, whole, trend, *ahead)),
+        pressure.idle_section(moment, links),
+    ]
+    totals = replace(moment.totals, pending_pods=moment.versions(PendingVersion).count(), flagged=_pods(never))
+    headline, lede = gpu_headline(moment.gpus, totals), f"{largest_job(moment.gpus)} {pending_headline(totals)}"
+    if only := _only(moment, namespaces):
+        said = namespace_headline(only)
+        headline, lede = only.name + said[2:] if said.startswith("It ") else said, pending_headline(totals)
+    letter = Letter(
+        subject=f"{scope_of(cluster)}: {', '.join(_news(moment, only, never))}",
+        label=f"{scope_of(cluster)} · {_local(taken_at, zone)}",
+        headline=headline,
+        lede=lede.strip(),
+        url=links.to("namespace", only.name) if only else links.to("overview"),
+        footer=f"{footer} The attached CSV has every row.",
+        notices=list(_notices(moment, namespaces)),
+        sections=[each for each in sections if each.lede or each.items or each.rows or each.picture],
+        csv=(
+            f"{cluster}-{taken_at.astimezone(zone):%Y-%m-%d}.csv",
+            spreadsheet(moment, namespaces, [*to_do, *ending], period, before),
+        ),
+    )
+    return letter, supply.figures_of(moment, namespaces)
+
+
+def _only(moment: Moment, namespaces: Sequence[NamespaceRow]) -> NamespaceRow | None:
+    return namespaces[0] if moment.cluster.in_view and len(namespaces) == 1 else None
+
+
+def _pods(found: Sequence[Finding]) -> int:
+    return sum(each.count for each in found)
+
+
+def _local(time: datetime, zone: tzinfo) -> str:
+    return f"{time.astimezone(zone):%a %-d %b %Y, %H:%M %Z}"
+
+
+def _news(moment: Moment, only: NamespaceRow | None, never: Sequence[Finding]) -> Iterator[str]:
+    if moment.stale:
+        yield f"stale data ({duration(timezone.now() - moment.snapshot.taken_at)} old)"
+    if any(warning.code in _INCOMPLETE for warning in moment.warnings):
+        yield "some data missing"
+    if row := next(iter(supply.kinds_that_matter(moment)), None):
+        room = next(each.obtainable for each in only.gpus if each.key == row.key) if only else None
+        within_reach = f" (it can get {room:,})" if room not in (None, row.free) else ""
+        yield f"{row.free:,} of {row.capacity:,} {gpu_name(row, moment.gpus)} free{within_reach}"
+    else:
+        free, has = (to_number(CPU, each.amount(CPU)) for each in (moment.totals.free, moment.totals.allocatable))
+        yield f"{figure(CPU, free)} of {figure(CPU, has)} cores free"
+    if never:
+        yield f"{counted(_pods(never), 'pod')} can never fit"
+
+
+def _notices(moment: Moment, namespaces: Sequence[NamespaceRow]) -> Iterator[str]:
+    if moment.stale:
+        age = duration(timezone.now() - moment.snapshot.taken_at)
+        yield f"Stale: this is the last good snapshot, from {age} ago. {why_no_news(moment.cluster)}"
+    if gone := sorted({*(moment.cluster.in_view or ())} - {row.name for row in namespaces}):
+        yield f"The cluster has no namespace named {listing(gone[:NAMES_GIVEN], len(gone))}."
+    yield from (warning.message for warning in moment.warnings)

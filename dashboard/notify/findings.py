@@ -1,0 +1,127 @@
+"""What somebody should know about or act on. Reports list these, and alerts fire on them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from capacity.analysis.forecast.rows import ForecastRow
+from capacity.analysis.gpus import GpuRow
+from capacity.wording.forecasts import day
+from capacity.wording.units import counted, gpu_name, listing
+from dashboard.history.listings import NODES
+from dashboard.history.models import Cluster, PendingVersion
+from dashboard.history.moments import Moment
+from dashboard.notify.letters import Item, Tone
+from dashboard.notify.links import Links
+
+NAMES_GIVEN = 3
+
+
+class Finding(Struct, frozen=True):
+    """Its `key` stays the same for as long as the trouble does. `over` is what to say once it has gone."""
+
+    key: str
+    title: str
+    over: str
+    url: str
+    text: str = ""
+    fix: str = ""
+    namespace: str = ""
+    count: int = 1
+    tone: Tone = "warning"
+
+    @property
+    def item(self) -> Item:
+        return Item(self.title, self.url, self.text, self.fix, self.tone)
+
+
+def scope_of(cluster: Cluster) -> str:
+    names = cluster.in_view or []
+    return f"{cluster} ({listing(names[:NAMES_GIVEN], len(names))})" if names else cluster.name
+
+
+def why_no_news(cluster: Cluster) -> str:
+    if cluster.error:  # It may quote any object of the cluster.
+        return (
+            f"The latest attempt failed: {cluster.error}" if cluster.in_view is None else "The latest attempt failed."
+        )
+    return "No snapshot has been tried lately." if cluster.source else "It is not watched, and waits for a dump."
+
+
+def workload_key(cause: str, namespace: str, workload: str | None, pod: str) -> str:
+    return f"{cause} {namespace}/{workload or f'Pod/{pod}'}"
+
+
+def never_fitting(moment: Moment, links: Links) -> list[Finding]:
+    return _by_workload(moment, links, "flagged", ("can never fit", "can never fit"), "danger")
+
+
+def _by_workload(moment: Moment, links: Links, flag: str, trouble: tuple[str, str], tone: Tone) -> list[Finding]:
+    """One for each workload with such pods, the largest first. `trouble` is said of one pod, and of several."""
+    workloads = defaultdict(list)
+    for pod in moment.versions(PendingVersion).filter(**{flag: True}).order_by("key").values_list("data", flat=True):
+        workloads[workload_key(flag, pod["namespace"], pod["workload"], pod["name"])].append(pod)
+    findings = []
+    firsts = moment.pending_rows(pods[0] for pods in workloads.values())
+    for (key, pods), row in zip(workloads.items(), firsts, strict=True):
+        several = len(pods) > 1
+        who = f"{len(pods):,} pods of {row.workload}" if several else row.name
+        findings.append(
+            Finding(
+                key,
+                title=f"{who} in {row.namespace} {trouble[several]}",
+                over=f"{row.workload or row.name} in {row.namespace} no longer has a pod that {trouble[0]}",
+                url=links.to("pending-pod", row.namespace, row.name),
+                text=row.summary,
+                fix=row.fix.text if row.fix else "",
+                namespace=row.namespace,
+                count=len(pods),
+                tone=tone,
+            )
+        )
+    return sorted(findings, key=lambda finding: -finding.count)
+
+
+def unhealthy_gpus(moment: Moment, links: Links, kinds: Iterable[GpuRow]) -> list[Finding]:
+    if not (ailing := [row for row in kinds if row.unhealthy]):
+        return []
+    stored = NODES.stored(moment, {"unhealthy": "true"}).values_list("data", flat=True)
+    nodes, findings = NODES.rows(moment, stored), []
+    for row in ailing:
+        name = gpu_name(row, moment.gpus)
+        hosts = [node.name for node in nodes if any(each.unhealthy and each.key == row.key for each in node.gpus)]
+        findings.append(
+            Finding(
+                f"unhealthy {row.key}",
+                title=f"{row.unhealthy:,} {name} {'is' if row.unhealthy == 1 else 'are'} unhealthy",
+                over=f"No {name} is unhealthy any more",
+                url=links.to("nodes", unhealthy="true"),
+                text=f"On {counted(len(hosts), 'node')}: {listing(hosts[:NAMES_GIVEN], len(hosts))}.",
+                fix="Look for the cause in the device plugin's log there, then reset or replace the card.",
+                count=row.unhealthy,
+            )
+        )
+    return findings
+
+
+def forecast_key(row: ForecastRow) -> str:
+    return f"runs-out {row.namespace or ''}/{row.kind.key if row.kind else row.resource}"
+
+
+def running_out(moment: Moment, links: Links, forecasts: Iterable[ForecastRow]) -> list[Finding]:
+    """Of these, the ones that are full or have a date."""
+    now = moment.snapshot.taken_at
+    return [
+        Finding(
+            forecast_key(row),
+            title=f"{row.name} runs out around {day(dates.expected, now)}" if dates else f"{row.name} is full",
+            over=f"{row.name} is no longer about to run out",
+            url=links.to("forecast"),
+            text=row.why,
+            namespace=row.namespace or "",
+            tone="warning" if dates else "danger",
+        )
+        for row in forecasts
+        if (dates := None if row.state == "full" else row.runs_out) or row.state == "full"
+    ]

@@ -1,0 +1,57 @@
+"""A letter as the bytes of an email."""
+
+from email.headerregistry import HeaderRegistry, UnstructuredHeader
+from email.message import EmailMessage
+from email.policy import SMTP
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+from django.utils.encoding import iri_to_uri
+
+from dashboard.notify.letters import Letter, as_html, as_text, one_line
+
+LONGEST_SUBJECT = 200
+
+
+class _Unfolded(UnstructuredHeader):
+    """The library would fold a long URL into encoded words, which no mail client reads as a link."""
+
+    def fold(self, *, policy: Any) -> str:
+        return f"{self.name}: {self}{policy.linesep}"  # type: ignore[attr-defined]
+
+
+_headers = HeaderRegistry()
+for _name in ("list-unsubscribe", "message-id", "content-id"):
+    _headers.map_to_type(_name, _Unfolded)  # type: ignore[arg-type]
+_POLICY = SMTP.clone(cte_type="7bit", header_factory=_headers)
+
+
+def subject_of(letter: Letter) -> str:
+    """`=?` would open an encoded word, which can stand for any text, line breaks included."""
+    return one_line(letter.subject, LONGEST_SUBJECT).replace("=?", "= ?")
+
+
+def as_email(letter: Letter, recipient: str, identifier: str, unsubscribe_url: str) -> bytes:
+    email = EmailMessage(_POLICY)
+    email["Subject"] = subject_of(letter)
+    email["From"] = settings.MAIL.sender
+    email["To"] = recipient
+    email["Date"] = timezone.now()
+    email["Message-ID"] = identifier
+    email["Auto-Submitted"] = "auto-generated"  # Keeps out-of-office replies away.
+    email["List-Unsubscribe"] = f"<{iri_to_uri(unsubscribe_url)}>"
+    email["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
+
+    picture_id = f"trend.{identifier.strip('<>')}"
+    email.set_content(as_text(letter, unsubscribe_url), cte="quoted-printable")
+    email.add_alternative(as_html(letter, f"cid:{picture_id}", unsubscribe_url), "html", cte="quoted-printable")
+    if letter.picture:
+        *_, html = email.iter_parts()
+        html.add_related(
+            letter.picture.png, "image", "png", cid=f"<{picture_id}>", filename="trend.png", disposition="inline"
+        )
+    if letter.csv:
+        name, text = letter.csv
+        email.add_attachment(text.encode(), "text", "csv", filename=name, params={"charset": "utf-8"})
+    return email.as_bytes()

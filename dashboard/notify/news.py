@@ -1,0 +1,104 @@
+"""What a rule has to tell, as an email, as plain JSON and for Slack."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from capacity.serial import from_plain
+from dashboard.notify.audience import NotAllowedError, view_of
+from dashboard.notify.conditions import description_of
+from dashboard.notify.findings import Finding
+from dashboard.notify.letters import LONGEST_URL, Item, Letter, Section, one_line
+from dashboard.notify.links import Links, site_of
+from dashboard.notify.models import Rule
+
+Turn = Literal["firing", "resolved", "test"]
+
+SLACK_ITEMS = 10
+
+
+class Event(Struct, frozen=True):
+    finding: Finding
+    since: datetime
+
+
+class News(Struct, frozen=True):
+    """`total` counts the events with any that were left out. `in_view` is what the owner could see at the time."""
+
+    turn: Turn
+    at: datetime
+    events: list[Event]
+    total: int
+    in_view: list[str] | None
+
+    @property
+    def items(self) -> list[Item]:
+        findings = [event.finding for event in self.events]
+        if self.turn == "resolved":
+            return [Item(each.over, each.url, f"It was: {each.title}.", tone="good") for each in findings]
+        return [each.item for each in findings]
+
+    def subject(self, cluster: str) -> str:
+        title = self.events[0].finding.title
+        more = f" (and {self.total - 1:,} more)" if self.total > 1 else ""
+        return f"{cluster}: {'resolved: ' * (self.turn == 'resolved')}{one_line(title, 110)}{more}"
+
+
+def permitted_news(rule: Rule, stored: object) -> News:
+    """Its sentences are made already, so it goes out whole or not at all."""
+    news, cluster = from_plain(stored, News), view_of(rule)
+    if cluster.in_view is not None and (news.in_view is None or not all(map(cluster.shows, news.in_view))):
+        raise NotAllowedError("namespaces", "the rule may no longer show all that this alert was written from")
+    return news
+
+
+def as_letter(rule: Rule, news: News) -> Letter:
+    links = Links(site_of(rule), rule.cluster.name)
+    headlines = {"firing": f"{description_of(rule)}.", "resolved": "Resolved.", "test": "This is a test."}
+    titles = {"firing": "Firing", "resolved": description_of(rule), "test": description_of(rule)}
+    return Letter(
+        subject=news.subject(rule.cluster.name),
+        label=f"{rule.cluster} · {news.at:%a %-d %b %Y, %H:%M} UTC",
+        headline=headlines[news.turn],
+        lede="",
+        url=links.to("overview"),
+        footer=f"This is the alert “{rule}”. It tells you once when trouble starts, and once when it ends.",
+        sections=[Section(titles[news.turn], url=links.to("alerts"), items=news.items, total=news.total)],
+    )
+
+
+def as_json(rule: Rule, news: News) -> dict[str, Any]:
+    fields = ("key", "title", "text", "fix", "namespace", "count", "url")
+    return {
+        "status": news.turn,
+        "cluster": rule.cluster.name,
+        "rule": {"id": rule.pk, "name": rule.name, "kind": rule.kind},
+        "time": news.at,
+        "summary": news.subject(rule.cluster.name),
+        "total": news.total,
+        "alerts": [{name: getattr(e.finding, name) for name in fields} | {"since": e.since} for e in news.events],
+    }
+
+
+def as_slack(rule: Rule, news: News) -> dict[str, Any]:
+    """Others' words go in plain-text objects, where Slack reads no markup, link or mention."""
+
+    def plain(text: str) -> dict[str, Any]:
+        return {"type": "plain_text", "text": _escaped(text)[:2900], "emoji": False}
+
+    subject, items = news.subject(rule.cluster.name), news.items[:SLACK_ITEMS]
+    blocks: list[dict[str, Any]] = [{"type": "section", "text": plain(subject)}, {"type": "divider"}]
+    for item in items:
+        lines = (item.title, item.text, item.fix and f"Fix: {item.fix}")
+        blocks.append({"type": "section", "text": plain("\n".join(one_line(line) for line in lines if line))})
+        if len(item.url) <= LONGEST_URL:
+            link = {"type": "mrkdwn", "text": f"<{_escaped(item.url)}|Open in headroom>", "verbatim": True}
+            blocks.append({"type": "context", "elements": [link]})
+    if news.total > len(items):
+        blocks.append({"type": "section", "text": plain(f"And {news.total - len(items):,} more.")})
+    return {"text": _escaped(subject), "mrkdwn": False, "blocks": blocks}
+
+
+def _escaped(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

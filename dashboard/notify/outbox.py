@@ -1,0 +1,65 @@
+"""Recording what is to be sent. A claim and its record commit together; sending comes afterwards, from the record."""
+
+import uuid
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from dashboard.history.models import Cluster
+from dashboard.notify.models import Delivery, Message, Report
+
+KEEP_TRYING = timedelta(days=1)
+MOST_MESSAGES_KEPT = 500
+
+
+def queue_due_reports(cluster: Cluster) -> None:
+    now = timezone.now()
+    for report in Report.objects.filter(cluster=cluster, due_at__lte=now):
+        # Counted from now, so that downtime leaves one catch-up and no backlog.
+        following = report.times.next_after(now)
+        with transaction.atomic():
+            if Report.objects.filter(pk=report.pk, due_at=report.due_at).update(due_at=following):
+                queue_report(report, report.due_at or now)
+
+
+@transaction.atomic
+def queue_report(report: Report, due_at: datetime) -> QuerySet[Delivery]:
+    """Whoever still waits for an earlier email gets only that one, which will have the latest figures anyway."""
+    now = timezone.now()
+    report = Report.objects.select_for_update().get(pk=report.pk)
+    waiting = dict(report.deliveries.filter(status="queued").values_list("pk", "recipient"))
+    Delivery.objects.filter(pk__in=waiting, status="queued").update(retry_at=now, give_up_at=now + KEEP_TRYING)
+    others = [address for address in report.recipients if address not in waiting.values()]
+    new = queue(Message(report=report, due_at=due_at, content=report.last_figures), others)
+    return Delivery.objects.filter(pk__in=[*waiting, *(delivery.pk for delivery in new)])
+
+
+def queue(message: Message, recipients: Iterable[str]) -> list[Delivery]:
+    now, domain = timezone.now(), settings.MAIL.sender.domain
+    deliveries = [
+        Delivery(
+            message=message,
+            recipient=recipient,
+            identifier=f"<{uuid.uuid4().hex}@{domain}>",
+            retry_at=now,
+            give_up_at=now + KEEP_TRYING,
+        )
+        for recipient in recipients
+    ]
+    if deliveries:
+        message.save()
+        _forget_the_oldest(message.subscription.messages.all())
+    return Delivery.objects.bulk_create(deliveries)
+
+
+def cancel(deliveries: QuerySet[Delivery], why: str) -> None:
+    deliveries.filter(status="queued").update(status="cancelled", retry_at=None, error=why)
+
+
+def _forget_the_oldest(messages: QuerySet[Message]) -> None:
+    old = messages.order_by("-pk").values_list("pk", flat=True)[MOST_MESSAGES_KEPT:]
+    messages.filter(pk__in=list(old)).exclude(deliveries__status="queued").delete()

@@ -1,0 +1,54 @@
+"""The tables of a report that say where room will run short, and where it could be won back."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from capacity.analysis.forecast.rows import ForecastRow
+from capacity.wording.forecasts import day, quantity
+from capacity.wording.units import gpu_name, number
+from dashboard.history.moments import Moment
+from dashboard.notify.letters import Cell, Section
+from dashboard.notify.links import Links
+from dashboard.notify.supply import kinds_in_use
+
+
+def outlook_section(moment: Moment, forecasts: Sequence[ForecastRow], links: Links) -> Section:
+    used = kinds_in_use(moment)
+    ending = [
+        row for row in forecasts if (row.runs_out or row.state == "full") and (not row.kind or row.kind.key in used)
+    ]
+    rows = [
+        [
+            Cell(row.name, url=links.to("forecast")),
+            _when(row, moment.snapshot.taken_at),
+            Cell(f"+{quantity(row, row.per_week)}" if row.per_week and row.per_week > 0 else "–"),
+        ]
+        for row in ending
+    ]
+    lede = "When demand meets capacity or a quota, at the present pace." if rows else "Nothing is on course to run out."
+    if all(row.per_week is None for row in forecasts):
+        lede = next((row.why for row in forecasts if row.state == "too-little-history"), "Too little history.")
+    return Section("Running out", lede, links.to("forecast"), columns=("", "Runs out", "Growth a week"), rows=rows)
+
+
+def _when(row: ForecastRow, now: datetime) -> Cell:
+    if row.state == "full" or row.runs_out is None:
+        return Cell("Full now" if row.demand >= (row.capacity or 0) else "Full most days", tone="danger")
+    earliest, latest = day(row.runs_out.earliest, now), day(row.runs_out.latest, now)
+    return Cell(day(row.runs_out.expected, now), f"{earliest} to {latest}" * (earliest != latest), tone="warning")
+
+
+def idle_section(moment: Moment, links: Links) -> Section:
+    if moment.workload_use is None:
+        return Section("Idle GPUs", "Unknown, because GPU use is not measured." if moment.gpus else "")
+    rows = [
+        [
+            Cell(each.workload, each.namespace, links.to("pods", namespace=each.namespace)),
+            Cell(gpu_name(each, moment.gpus)),
+            Cell(f"{number(each.use.idle, 1)} of {each.requested:,}", tone="warning"),
+        ]
+        for each in moment.workload_use
+        if each.use.idle and moment.cluster.shows(each.namespace)
+    ]
+    lede = "These workloads hold GPUs and do not use them." if rows else "None of those that are measured."
+    return Section("Idle GPUs", lede, links.to("gpus"), columns=("", "Model", "Idle"), rows=rows)

@@ -1,0 +1,116 @@
+"""Reports, rules and deliveries as readers get them. No secret is in any of these."""
+
+from datetime import datetime
+from typing import Any, cast
+from zoneinfo import ZoneInfo
+
+from django.utils import timezone
+from msgspec import Struct
+
+from capacity.serial import from_plain
+from dashboard.history.models import Cluster
+from dashboard.notify.conditions import description_of
+from dashboard.notify.findings import Finding
+from dashboard.notify.models import Delivery, Report, Rule, Status, Subscription
+
+
+class SubscriptionRow(Struct):
+    id: int
+    name: str
+    cluster: str
+    namespaces: list[str]
+    recipients: list[str]
+    unsubscribed: list[str]
+    enabled: bool
+    owner: str | None
+
+
+class ReportRow(SubscriptionRow):
+    """A scheduled email. `next_times` has the next three, and none while it is paused."""
+
+    schedule: str
+    timezone: str
+    description: str
+    next_times: list[datetime]
+
+
+class FiringRow(Struct):
+    text: str
+    since: datetime
+    url: str
+
+
+class RuleRow(SubscriptionRow):
+    """What to watch for, and whom to tell. `webhook` says only whether it has one."""
+
+    kind: str
+    threshold: int | None
+    model: str
+    hold_seconds: int
+    description: str
+    webhook: bool
+    webhook_format: str
+    firing: list[FiringRow]
+
+
+class DeliveryRow(Struct):
+    """One message to one recipient. One that is `queued` with an `error` is tried again at `retry_at`."""
+
+    id: int
+    due_at: datetime
+    recipient: str
+    subject: str | None
+    status: Status
+    attempts: int
+    error: str | None
+    sent_at: datetime | None
+    retry_at: datetime | None
+    message_id: str
+
+
+def _shared(stored: Subscription) -> dict[str, Any]:
+    same = {name: getattr(stored, name) for name in SubscriptionRow.__struct_fields__}
+    return same | {"cluster": stored.cluster.name, "owner": stored.owner.username if stored.owner else None}
+
+
+def report_row(report: Report) -> ReportRow:
+    upcoming = report.times.upcoming(timezone.now()) if report.enabled else []
+    return ReportRow(
+        **_shared(report),
+        schedule=report.schedule,
+        timezone=report.timezone,
+        description=str(report.times),
+        next_times=[time.astimezone(ZoneInfo(report.timezone)) for time in upcoming],
+    )
+
+
+def rule_row(rule: Rule, view: Cluster) -> RuleRow:
+    """`view` is the reader's, whose rights may have shrunk since an alert fired."""
+    fired = [(from_plain(each.finding, Finding), each.since) for each in rule.alerts.all() if each.fired]
+    firing = [FiringRow(f.title, since, f.url) for f, since in fired if not f.namespace or view.shows(f.namespace)]
+    return RuleRow(
+        **_shared(rule),
+        kind=rule.kind,
+        threshold=rule.threshold,
+        model=rule.model,
+        hold_seconds=rule.hold_seconds,
+        description=description_of(rule),
+        webhook=bool(rule.webhook_url),
+        webhook_format=rule.webhook_format,
+        firing=sorted(firing, key=lambda row: (row.since, row.text)) if rule.enabled else [],
+    )
+
+
+def delivery_row(delivery: Delivery) -> DeliveryRow:
+    return DeliveryRow(
+        delivery.pk,
+        delivery.message.due_at,
+        delivery.recipient,
+        delivery.subject or None,
+        cast(Status, delivery.status),
+        delivery.attempts,
+        delivery.error or None,
+        delivery.sent_at,
+        delivery.retry_at,
+        delivery.identifier,
+    )

@@ -1,0 +1,60 @@
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+
+from capacity.wording.units import duration
+from dashboard.api.notify.kinds import ALERTS
+from dashboard.notify.conditions import CONDITIONS
+from dashboard.notify.models import Rule
+from dashboard.web.views.base import Context
+from dashboard.web.views.notify.base import edit_page, list_page
+
+HOLDS = (0, 300, 600, 1800, 3600, 6 * 3600, 86_400)
+
+
+def alerts(request: HttpRequest, cluster: str) -> HttpResponse:
+    return list_page(request, ALERTS, cluster)
+
+
+def alert(request: HttpRequest, cluster: str, pk: str = "") -> HttpResponse:
+    return edit_page(request, ALERTS, cluster, pk, to_form=_to_form, from_form=_from_form, extras=_choices)
+
+
+def _to_form(rule: Rule) -> dict[str, Any]:
+    """Each kind has a threshold field of its own, so that its label and default need no script."""
+    kind = rule.kind or next(iter(CONDITIONS))
+    form = {"kind": kind, f"threshold-{kind}": rule.threshold, "model": rule.model}
+    return form | {
+        "hold_seconds": str(rule.hold_seconds),
+        "webhook_format": rule.webhook_format if rule.webhook_url else "",
+    }
+
+
+def _from_form(form: QueryDict) -> dict[str, Any]:
+    kind = form.get("kind", "")
+    fields: dict[str, Any] = {"kind": kind, "threshold": form.get(f"threshold-{kind}") or None}
+    if kind in CONDITIONS and CONDITIONS[kind].takes_model:
+        fields["model"] = form.get("model", "")
+    # The stored URL is never shown, so an empty field keeps it.
+    fields |= {name: form[name] for name in ("hold_seconds", "webhook_url", "webhook_format") if form.get(name)}
+    return fields | ({"webhook_url": ""} if "no_webhook" in form else {})
+
+
+def _choices(context: Context) -> Context:
+    form, row = context["form"], context.get("row")
+    holds = sorted({*HOLDS, *([row.hold_seconds] if row else [])})
+    kinds = [
+        (
+            name,
+            each.label.format("N"),
+            each,
+            form.get(f"threshold-{name}") or (each.threshold and each.threshold.default),
+        )
+        for name, each in CONDITIONS.items()
+    ]
+    return {
+        "kinds": kinds,
+        "holds": {str(each): duration(timedelta(seconds=each)) if each else "No time: tell at once" for each in holds},
+        "formats": {"": "By its address", "json": "Plain JSON", "slack": "Slack"},
+    }

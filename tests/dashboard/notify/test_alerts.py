@@ -1,0 +1,162 @@
+import json
+import re
+from base64 import b64encode
+from datetime import timedelta
+
+import pytest
+
+from dashboard.access.models import Grant
+from tests.support.objects import node, pod
+from tests.support.servers import free_port
+from tests.support.smtp import body
+
+CALM = node("a", gpus=8), pod("p", "a", gpus=1)
+
+
+def huge(count, **options):
+    return [pod(f"huge-{n}", gpus=9, owner="Job/huge", **options) for n in range(count)]
+
+
+@pytest.fixture
+def then(clock, store, tick):
+    """Stores a snapshot five minutes on, or with no objects a failure. Returns the subjects of the mail that came."""
+
+    def happen(*objects):
+        clock.shift(timedelta(minutes=5))
+        store(*objects)
+        happen.mail = tick()
+        return [message["Subject"] for message in happen.mail]
+
+    store(*CALM)
+    return happen
+
+
+def test_an_alert_holds_fires_once_for_a_workload_and_resolves(then, call, tick):
+    rule = call.add("alerts")
+    assert then(*CALM, *huge(3)) == then(*CALM, *huge(3)) == then(*CALM) == []
+    assert then(*CALM, *huge(3)) == then(*CALM, *huge(3)) == []
+    assert then(*CALM, *huge(3)) == ["prod: 3 pods of Job/huge in ml can never fit"]
+    assert "Fix: Lower the nvidia.com/gpu request from 9 to" in body(then.mail[0])
+    assert then(*CALM, *huge(5)[2:]) == then(*CALM, *huge(1)) == tick(hours=1) == []
+    assert [each["text"] for each in call("patch", rule, name="Renamed")["firing"]] == ["huge-0 in ml can never fit"]
+    assert tick() == then() == then() == []
+    assert then(*CALM) == ["prod: resolved: huge-0 in ml can never fit"]
+    assert then(*CALM) == call("get", rule)["firing"] == []
+
+
+def test_neither_a_failed_snapshot_nor_the_clock_completes_a_hold(then, call, tick):
+    call.add("alerts")
+    assert then(*CALM, *huge(1)) == then() == then() == tick(hours=1) == []
+    assert len(then(*CALM, *huge(1))) == 1
+
+
+def test_old_dumps_that_were_loaded_with_nothing_running_count_towards_the_hold(clock, store, call, tick):
+    for hours, objects in [(-50, huge(1)), (-49, []), (-48, huge(1)), (-47, huge(1)), (-46, huge(1))]:
+        store(*CALM, *objects, hours=hours)
+    call.add("alerts", hold_seconds=2 * 3600, recipients="held@example.com")
+    call.add("alerts", hold_seconds=3 * 3600, recipients="broken@example.com")
+    assert [message["To"] for message in tick()] == ["held@example.com"]
+
+
+def test_all_that_turns_at_one_snapshot_is_one_email(then, call):
+    call.add("alerts", hold_seconds=0)
+    subjects = then(*CALM, *huge(2), *(pod(f"lost-{n}", cpu=99) for n in range(250)))
+    assert subjects == ["prod: 2 pods of Job/huge in ml can never fit (and 250 more)"]
+    assert "And 241 more" in body(then.mail[0])
+
+
+def test_a_pod_that_can_no_longer_be_judged_is_not_resolved(then, call):
+    call.add("alerts", hold_seconds=0)
+    assert len(then(*CALM, *huge(1))) == 1
+    assert then(*CALM, pod("huge-0", gpus=1, owner="Job/huge", claims=["not-in-the-dump"])) == []
+
+
+def test_free_gpus_below_a_number(then, call):
+    call.add("alerts", kind="low-gpus", model="h100", threshold=4, hold_seconds=0)
+    t4 = node("b", gpus=2, model="Tesla-T4")
+    assert then(node("a", gpus=8), t4, pod("p", "a", gpus=4)) == []
+    assert then(node("a", gpus=8), t4, pod("p", "a", gpus=5)) == ["prod: 3 of 8 H100 free, fewer than 4"]
+    assert then(t4) == ["prod: No node offers h100"]
+    assert then(*CALM) == ["prod: resolved: 3 of 8 H100 free, fewer than 4 (and 1 more)"]
+
+
+def test_unhealthy_gpus(then, call):
+    call.add("alerts", kind="unhealthy-gpus", hold_seconds=0)
+    assert then(*CALM, node("b", gpus=8, healthy=6)) == ["prod: 2 H100 are unhealthy"]
+    assert "On 1 node: b." in body(then.mail[0])
+    assert then(*CALM, node("b", gpus=8)) == ["prod: resolved: 2 H100 are unhealthy"]
+
+
+def test_snapshots_that_keep_failing(then, call):
+    call.add("alerts", kind="snapshots-failing")
+    assert then() == then() == then(*CALM) == then() == then() == []
+    assert then() == ["prod: Snapshots keep failing"] and "3 in a row" in body(then.mail[0])
+    assert then() == []
+    assert then(*CALM) == ["prod: resolved: Snapshots keep failing"]
+
+
+def test_run_out_within_so_many_days(clock, store, call, tick):
+    for day in range(0, 30, 2):
+        store(node("a", gpus=64), pod("p", "a", gpus=10 + day), hours=24 * (day - 28))
+    call.add("alerts", kind="running-out", threshold=20, recipients="soon@example.com")
+    call.add("alerts", kind="running-out", threshold=40, model="H100")
+    assert [(each["To"], each["Subject"]) for each in tick()] == [
+        ("ops@example.com", "prod: H100 runs out around 28 Mar")
+    ]
+    store(node("a", gpus=640), pod("p", "a", gpus=38), hours=1)
+    assert [each["Subject"] for each in tick(hours=1)] == ["prod: resolved: H100 runs out around 28 Mar"]
+
+
+def test_a_rule_sees_only_what_its_owner_may_see_when_it_is_sent(then, viewer, tick, inbox):
+    ann = viewer("ann", "ml", "web")
+    rule = ann.add("alerts", hold_seconds=0)
+    assert then(*CALM, *huge(1, namespace="secret")) == []
+    inbox.stop()
+    then(*CALM, *huge(1, namespace="web"))
+    Grant.objects.filter(namespace="web").delete()
+    inbox.start()
+    assert tick(minutes=1) == ann("get", rule)["firing"] == then(*CALM) == []
+    assert ann.log(rule)[0]["status"] == "failed"
+    assert then(*CALM, *huge(1)) == ["prod: huge-0 in ml can never fit"]
+
+
+def test_a_webhook_gets_plain_json_in_order_and_its_url_stays_secret(then, call, tick, webhook, client, caplog):
+    url = webhook.url.replace("//", "//me:p%40ss@")
+    rule = call.add("alerts", recipients=[], hold_seconds=0, webhook_url=url)
+    webhook.status = 503
+    then(*CALM, *huge(2))
+    then(*CALM)
+    assert call.log(rule)[1]["error"] == "the webhook answered 503"
+    webhook.status = 204
+    tick(minutes=1)
+    assert [payload["status"] for _, _, payload in webhook.posts] == ["firing", "firing", "firing", "resolved"]
+    assert len({headers["Idempotency-Key"] for _, headers, _ in webhook.posts}) == 2
+    path, headers, payload = webhook.posts[0]
+    assert (path, headers["Authorization"]) == ("/hooks/s3cret", f"Basic {b64encode(b'me:p@ss').decode()}")
+    assert (payload["cluster"], payload["alerts"][0]["namespace"], payload["alerts"][0]["count"]) == ("prod", "ml", 2)
+
+    call("patch", rule, webhook_url=f"http://127.0.0.1:{free_port()}/hooks/s3cret")
+    assert call("post", f"{rule}send/")["deliveries"][0]["error"] == "the webhook: Connection refused"
+    api = [f"/api/v1/{path}" for path in (rule, "alerts/?format=csv", f"{rule}deliveries/")]
+    shown = [client.get(path).text for path in (*api, f"/clusters/prod/{rule}")]
+    shown.append(client.post(f"/clusters/prod/{rule}", {"webhook_url": url, "kind": "nonsense"}).text)
+    assert "s3cret" not in "".join([*shown, caplog.text])
+
+
+@pytest.mark.parametrize("status", [302, 307, 404])
+def test_a_redirect_is_not_followed_and_a_refusal_is_not_retried(then, call, tick, webhook, status):
+    webhook.status = status
+    (row,) = call("post", f"{call.add('alerts', recipients=[], webhook_url=webhook.url)}send/")["deliveries"]
+    tick(hours=1)
+    assert row["status"] == "failed" and str(status) in row["error"] and len(webhook.posts) == 1
+
+
+def test_cluster_text_is_not_slack_markup(then, call, webhook):
+    call.add("alerts", hold_seconds=0, webhook_url=webhook.url, webhook_format="slack")
+    then(*CALM, pod("<!channel> *now* <https:evil|x>", gpus=9))
+    payload = webhook.posts[0][2]
+    assert payload["text"].startswith("prod: &lt;!channel&gt; *now*") and payload["mrkdwn"] is False
+    assert not re.search("<!|<https:evil", json.dumps(payload))
+    (link,) = (each for block in payload["blocks"] for each in block.get("elements", []))
+    assert re.fullmatch(r"<http://testserver/[^<>|]*\|Open in headroom>", link["text"])
+    assert {block["text"]["type"] for block in payload["blocks"] if "text" in block} == {"plain_text"}
