@@ -9,7 +9,7 @@ from capacity.accelerators.offers import GpuKind
 from capacity.analysis.forecast.rows import ForecastRow, Fullness, RunsOut
 from capacity.analysis.forecast.trend import LEAST_DAYS, WINDOW_DAYS
 from capacity.resources.names import PODS, Number, is_bytes
-from capacity.wording.units import amount, counted, duration, figure, gpu_name, listing, number, resource_name, size
+from capacity.wording.units import amount, counted, duration, gpu_name, listing, number, resource_name, size
 
 
 def worded_forecast(row: ForecastRow, kinds: Sequence[GpuKind], now: datetime) -> ForecastRow:
@@ -72,7 +72,7 @@ def _why(row: ForecastRow, now: datetime) -> str:
         then = " There is too little history for a trend." if row.per_week is None else ""
         then = f" It grows by {pace}." if (row.per_week or 0) > 0 else then
         return f"Full {when}: {_how_full(row, row.full, limit)}.{then}"
-    lately = f" Lately {_how_full(row, row.full, 'that')}." if row.full else ""
+    lately = f" {'Already' if row.runs_out else 'But'} {_how_full(row, row.full, 'that')}." if row.full else ""
     if row.runs_out:
         return f"Demand grows by {pace}, and reaches {limit} {_dates(row.runs_out, now)}.{lately}"
     if row.state == "too-little-history":
@@ -81,8 +81,7 @@ def _why(row: ForecastRow, now: datetime) -> str:
         return f"Demand grows by {pace}, and stays under {limit} for more than a year.{lately}"
     if row.state == "falling":
         return f"Demand falls by {pace}, and is under {limit}.{lately}"
-    over = counted(round(row.history_days), "day")
-    return f"No trend over the last {over}. Demand is {figure(row.resource, row.demand)}, against {limit}.{lately}"
+    return f"No trend over the last {counted(round(row.history_days), 'day')}, and demand is under {limit}.{lately}"
 
 
 def _lack(days: float) -> str:
@@ -103,5 +102,6 @@ def _how_full(row: ForecastRow, full: Fullness, limit: str) -> str:
         return f"demand is over {limit} {over.replace('up to ', '')}" if over else f"demand is at {limit}"
     share = f"{number(full.share * 100, 0)}%" if full.share >= 0.01 else "under 1%"
     span = counted(round(full.hours / 24), "day") if full.hours >= 48 else duration(timedelta(hours=full.hours))
-    excess = f"over it {over}" if over else "never over it"
-    return f"demand was at or over {limit} for {share} of the last {span}, and {excess}"
+    if not over:
+        return f"demand was at {limit} for {share} of the last {span}, and never over it"
+    return f"demand was at or over {limit} for {share} of the last {span}, {over}"

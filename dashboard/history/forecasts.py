@@ -13,6 +13,7 @@ from capacity.analysis.forecast.cover import with_cover
 from capacity.analysis.forecast.demand import LEVELS, gauges, unpack
 from capacity.analysis.forecast.rows import ForecastRow, Past, State, forecast, pasts
 from capacity.analysis.nodes import NodeRow
+from capacity.garbage import paused_gc
 from capacity.serial import from_plain
 from capacity.wording.forecasts import worded_forecast
 from dashboard.history.models import Cluster, DemandSample, NodeVersion, Snapshot
@@ -28,7 +29,8 @@ def forecast_rows(cluster: Cluster, snapshot: Snapshot | None = None) -> list[Fo
     """Most urgent first, as of the latest snapshot or the one given."""
     if (snapshot := snapshot or cluster.latest) is None:
         return []
-    rows = _everybodys(cluster, snapshot.taken_at, snapshot.seconds)
+    with paused_gc():
+        rows = _everybodys(cluster, snapshot.taken_at, snapshot.seconds)
     return [row for row in rows if row.namespace is None or cluster.shows(row.namespace)]
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
+import msgspec
 from django.conf import settings
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import OuterRef, QuerySet, Subquery, TextField
+from django.db.models.functions import Cast
 
 from capacity.analysis.forecast.demand import LEVELS, gauges, pack
 from capacity.analysis.forecast.trend import WINDOW_DAYS
 from capacity.analysis.series import Subject, Values
 from capacity.resources.names import Number
 from dashboard.history.models import Cluster, DemandSample, Point, Series
-from dashboard.history.versions import BATCH
 
 WINDOW = timedelta(days=WINDOW_DAYS)
 
@@ -45,25 +47,26 @@ def _hour(time: datetime) -> datetime:
 
 
 def _save(cluster: Cluster, times: Sequence[datetime]) -> None:
-    made = [
-        DemandSample(cluster=cluster, hour=_hour(time), time=time, data=data) for time, data in _replay(cluster, times)
-    ]
-    DemandSample.objects.bulk_create(made, 50, ignore_conflicts=True)
-
-
-def _replay(cluster: Cluster, times: Sequence[datetime]) -> Iterator[tuple[datetime, bytes]]:
+    """A day at a time, so that a long replay that is cut short is not begun again."""
     series = cluster.series.filter(level__in=LEVELS)
-    subjects: dict[int, Subject] = {}
-    demand: dict[int, dict[int, Number]] = {}
-    changed: dict[int, Values] = {}
-    for each, values in values_at(series, times[0]):
-        subjects[each.pk], changed[each.pk] = each.subject, values
-    later = Point.objects.filter(series__in=series, time__gt=times[0], time__lte=times[-1], values__isnull=False)
-    points = later.order_by("time").values_list("time", "series", "values").iterator(BATCH)
-    point = next(points, None) if len(times) > 1 else None
-    for time in times:
-        while point and point[0] <= time:
-            changed[point[1]], point = point[2] or {}, next(points, None)
-        demand |= {pk: {each.key: each.demand for each in gauges(subjects[pk], changed[pk])} for pk in changed}
-        changed.clear()
+    for start in range(0, len(times), 24):
+        replayed = _replay(series, times[start : start + 24])
+        made = [DemandSample(cluster=cluster, hour=_hour(time), time=time, data=data) for time, data in replayed]
+        DemandSample.objects.bulk_create(made, ignore_conflicts=True)
+
+
+def _replay(series: QuerySet[Series], times: Sequence[datetime]) -> Iterator[tuple[datetime, bytes]]:
+    first = list(values_at(series, times[0]))
+    subjects = {each.pk: each.subject for each, _ in first}
+    demand = {each.pk: _demand(each.subject, values) for each, values in first}
+    for before, time in pairwise([times[0], *times]):
+        if before < time:
+            points = Point.objects.filter(series__in=series, time__gt=before, time__lte=time, values__isnull=False)
+            # As text, since only each series' last point is worth decoding.
+            last = dict(points.order_by("time").values_list("series", Cast("values", TextField())))
+            demand |= {pk: _demand(subjects[pk], msgspec.json.decode(text)) for pk, text in last.items()}
         yield time, pack({key: value for own in demand.values() for key, value in own.items()})
+
+
+def _demand(subject: Subject, values: Values) -> dict[int, Number]:
+    return {gauge.key: gauge.demand for gauge in gauges(subject, values)}

@@ -1,12 +1,14 @@
 """Reading usage back: whole days from the ledger, and the ends of a range from the points."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+import msgspec
 from django.conf import settings
-from django.db.models import Case, DateField, FloatField, Min, QuerySet, Sum, Value, When
+from django.db.models import Case, DateField, FloatField, Min, QuerySet, Sum, TextField, Value, When
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
 from django.utils import timezone
@@ -19,11 +21,14 @@ from capacity.analysis.usage.parts import Clock, Step, Tick
 from capacity.analysis.usage.periods import DAY, Coverage, Period, coverage, midnight
 from capacity.analysis.usage.rows import Usage
 from capacity.analysis.usage.waits import Starters, Waits
+from capacity.garbage import paused_gc
 from capacity.resources.names import CPU
 from dashboard.history.ledger import teams_of
 from dashboard.history.models import Cluster, LedgerDay, Point, Series, WaitDay
 from dashboard.history.samples import values_at
 from dashboard.history.versions import BATCH
+
+_READINGS_CACHED = 16
 
 
 def usage_of(clusters: Sequence[Cluster], period: Period) -> Usage:
@@ -31,10 +36,28 @@ def usage_of(clusters: Sequence[Cluster], period: Period) -> Usage:
     return Usage(period, read, settings.USAGE.prices, settings.USAGE.currency)
 
 
+class _Reading(NamedTuple):
+    lines: Mapping[Line, Tally]
+    covered: Mapping[date, float]
+    estimated: bool
+
+
 def _read(cluster: Cluster, period: Period) -> tuple[Coverage, Mapping[Line, Tally]]:
-    latest = cluster.latest.taken_at if cluster.latest else period.start
+    found, latest = _Reading({}, {}, estimated=False), cluster.latest
+    if latest and period.start < latest.taken_at:
+        in_view = None if cluster.in_view is None else tuple(cluster.in_view)
+        recorded = Period(period.start, min(period.end, latest.taken_at))
+        with paused_gc():
+            found = _reading(cluster, recorded, latest.taken_at, (latest.seconds, in_view, settings.USAGE.team_label))
     # The future is no gap, and neither is the wait for the next snapshot.
-    period = Period(period.start, max(period.start, min(period.end, timezone.now() if cluster.stale else latest)))
+    end = min(period.end, latest.taken_at if latest and not cluster.stale else timezone.now())
+    past = Period(period.start, max(period.start, end))
+    return coverage(cluster.name, past, found.covered, estimated=found.estimated), found.lines
+
+
+@lru_cache(_READINGS_CACHED)
+def _reading(cluster: Cluster, period: Period, latest: datetime, circumstances: Hashable) -> _Reading:
+    """Kept until the next snapshot, since sorting, paging and regrouping all ask for it again."""
     first = midnight(period.start.date()) + (period.start != midnight(period.start.date())) * DAY
     whole = Period(first, midnight(period.end.date()) + (period.end >= latest) * DAY)
     ends = [Period(period.start, first), Period(whole.end, period.end)] if whole.seconds else list(period.days())
@@ -44,14 +67,16 @@ def _read(cluster: Cluster, period: Period) -> tuple[Coverage, Mapping[Line, Tal
     own = list(days.filter(series__cluster=cluster, series__level="cluster").values_list("day", "covered", "sums"))
     covered = {day: seconds for day, seconds, _ in own}
     asked = {resource for _, _, sums in own for amounts in sums.values() for resource in amounts}
-    changes = {day for history in teams.values() for day, _ in history[1:] if day in covered}
+    changes = {
+        day for history in teams.values() for day, _ in history[1:] if period.start < midnight(day) <= period.end
+    }
     entries, estimated = list(_whole_days(series, days, set(filter(is_gpu, asked)), changes)), False
     for part in (part for part in ends if part.seconds):
         clock = Clock(part, _axis(cluster, part))
         covered[part.start.date()], estimated = clock.covered, estimated or clock.estimated
         entries += _part_of_a_day(series, clock) if clock.covered else ()
-    lines = lines_of(cluster.name, entries, _waits(cluster, period), teams, whole=cluster.in_view is None)
-    return coverage(cluster.name, period, covered, estimated=estimated), lines
+    lines = lines_of(cluster.name, entries, _waits(cluster, period, changes), teams, whole=cluster.in_view is None)
+    return _Reading(lines, covered, estimated)
 
 
 def _whole_days(
@@ -60,15 +85,13 @@ def _whole_days(
     """The database adds the days up, and starts anew on each day on which a team `changes`."""
     subjects = {pk: Subject._make(subject) for pk, *subject in series.values_list("pk", "level", "name", "gpu")}
     of_kinds = {GpuKind.from_key(subject.gpu).resource for subject in subjects.values() if subject.gpu}
-    eras = (When(day__gte=day, then=Value(day)) for day in sorted(changes, reverse=True))
-    era = Case(*eras, default=Value(date.min), output_field=DateField())
     for some, cells in (
         (series.exclude(gpu=""), [(name, resource) for name in MEASURES for resource in of_kinds]),
         (series.filter(gpu=""), [("allocatable", CPU), ("requested", CPU), *((n, r) for n in ASKED for r in gpus)]),
     ):
         totals = (Sum(Cast(KeyTextTransform(r, KeyTransform(name, "sums")), FloatField())) for name, r in cells)
         columns: dict[str, Any] = {f"cell{number}": total for number, total in enumerate(totals)}
-        grouped = days.filter(series__in=some).values("series", era=era).annotate(first=Min("day"), **columns)
+        grouped = days.filter(series__in=some).values("series", era=_era(changes)).annotate(first=Min("day"), **columns)
         for pk, day, *found in grouped.values_list("series", "first", *columns):
             sums: Values = defaultdict(dict)
             for (name, resource), value in zip(cells, found, strict=True):
@@ -76,6 +99,11 @@ def _whole_days(
                     sums[name][resource] = value
             if pk in subjects:  # Unless a snapshot has just added it.
                 yield Entry(subjects[pk], day, sums)
+
+
+def _era(changes: Collection[date]) -> Case:
+    eras = (When(day__gte=day, then=Value(day)) for day in sorted(changes, reverse=True))
+    return Case(*eras, default=Value(date.min), output_field=DateField())
 
 
 def _axis(cluster: Cluster, part: Period) -> list[Tick]:
@@ -100,11 +128,17 @@ def _part_of_a_day(series: QuerySet[Series], clock: Clock) -> Iterator[Entry]:
         yield Entry(each.subject, start.date(), clock.sums([Step(midnight(date.min), values), *steps[each.pk]]))
 
 
-def _waits(cluster: Cluster, period: Period) -> Iterator[tuple[Starters, Waits]]:
+def _waits(cluster: Cluster, period: Period, changes: Collection[date]) -> Iterable[tuple[Starters, Waits]]:
     """Of every day that the period touches."""
     until = period.end.date() + (period.end != midnight(period.end.date())) * DAY
     days = WaitDay.objects.filter(cluster=cluster, day__gte=period.start.date(), day__lt=until)
     if cluster.in_view is not None:
         days = days.filter(namespace__in=cluster.in_view)
-    for *starters, pods in days.values_list("day", "namespace", "gpu", "pods") if period.seconds else ():
-        yield Starters._make(starters), Counter(dict(pods))
+    found: dict[Starters, Waits] = defaultdict(Counter)
+    first, eras = period.start.date(), sorted(changes)
+    rows = days.annotate(text=Cast("pods", TextField())).values_list("day", "namespace", "gpu", "text")
+    for day, namespace, gpu, text in rows.iterator(BATCH):
+        waits = found[Starters(max((era for era in eras if era <= day), default=first), namespace, gpu)]
+        for seconds, pods in msgspec.json.decode(text):
+            waits[seconds] = waits.get(seconds, 0) + pods
+    return found.items()

@@ -110,7 +110,7 @@ def test_what_is_full_says_how_often_and_by_how_much():
     assert (row.state, row.runs_out.expected, row.full.most_over) == ("full", NOW, 12)
     assert row.why == (
         "Full on most days: demand was at or over the capacity of 100 GPUs for 25% of the last 7 days, "
-        "and over it by up to 12 GPUs."
+        "by up to 12 GPUs."
     )
     new = outlook(lambda day: 103, 100, days=0)
     assert (new.state, new.runs_out) == ("full", None)

@@ -77,7 +77,7 @@ def parse_period(given: Mapping[str, str], now: datetime, latest: datetime) -> P
     if start and end and start > end:
         raise FieldError("from", f"is after `to`, {iso(end)}")
     end = end or max(latest, start or latest)
-    return Period(start or midnight(end.date()) - DEFAULT_DAYS * DAY, end)
+    return Period(start or midnight((end - timedelta.resolution).date()) - (DEFAULT_DAYS - 1) * DAY, end)
 
 
 def coverage(cluster: str, period: Period, covered: Mapping[date, float], *, estimated: bool) -> Coverage:

@@ -1,5 +1,6 @@
 """How long pods waited to start, as tallies that can be added up."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
@@ -33,6 +34,6 @@ def waits_since(previous: datetime, analysis: Analysis) -> dict[Starters, Waits]
 
 def percentile(waits: Mapping[int, int], percent: int) -> int | None:
     """The shortest wait that so many of the pods did not exceed."""
-    ordered, wanted = sorted(waits), sum(waits.values()) * percent
-    so_far = accumulate(waits[seconds] for seconds in ordered)
-    return next((seconds for seconds, pods in zip(ordered, so_far, strict=True) if pods * 100 >= wanted), None)
+    ordered = sorted(waits)
+    so_far = list(accumulate(map(waits.__getitem__, ordered)))
+    return ordered[bisect_left(so_far, so_far[-1] * percent / 100)] if ordered else None

@@ -20,7 +20,7 @@ from dashboard.history.sieves import USAGE
 from dashboard.history.usage import usage_of
 
 RANGE = {
-    "from": f"Default: midnight UTC, {DEFAULT_DAYS} days before `to`. {TIME}",
+    "from": f"Default: the start of the {DEFAULT_DAYS} UTC days up to `to`. {TIME}",
     "to": f"Not included, so a date means up to its start. Default: the latest snapshot. {TIME}",
     "at": "The same as `to`.",
     "month": "Instead of `from` and `to`: a calendar month in UTC, such as `2026-01`.",

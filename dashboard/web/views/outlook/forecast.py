@@ -29,7 +29,10 @@ def forecast(request: HttpRequest, moment: Moment) -> Context:
 
     # A quota of claims is in no pod's requests, and so has no chart.
     chartable = [row for row in rows if row.kind or row.resource in moment.totals.allocatable]
-    charted = [row for row in chartable if row.runs_out] or [row for row in chartable if not row.namespace]
+    charted = sorted(
+        (row for row in chartable if row.runs_out or not row.namespace),
+        key=lambda row: not (row.runs_out and (row.projection or (row.full and row.full.most_over))),
+    )
     return {
         "headline": forecast_headline(rows, now),
         "horizon": horizon,
@@ -37,5 +40,5 @@ def forecast(request: HttpRequest, moment: Moment) -> Context:
         "table": table,
         "lines": [(row, verdict_of(row, now), remedy_of(row)) for row in table.rows],
         "charts": Charts(request, moment),
-        "shown": [(row, verdict_of(row, now), chart(row)) for row in charted[:CHARTED]],
+        "shown": [chart(row) for row in charted[:CHARTED]],
     }
