@@ -1,10 +1,11 @@
 """Checking rules against each new snapshot. An alert fires once, after its hold time, and says when it is over."""
 
+import logging
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from django.db import transaction
+from django.db import Error, transaction
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
@@ -24,6 +25,8 @@ from dashboard.notify.outbox import queue
 MOST_LOOKED_BACK = 50
 MOST_EVENTS = 200
 
+log = logging.getLogger(__name__)
+
 
 class Sighting(NamedTuple):
     """The findings `at` one time, each with the time since which it has held."""
@@ -39,7 +42,13 @@ def check_rules(cluster: Cluster) -> None:
     latest_attempt = cluster.snapshots.aggregate(last=Max("pk"))["last"] or 0
     for rule in rules:
         if rule.checked < latest_attempt:
-            _check(rule, latest_attempt)
+            try:
+                _check(rule, latest_attempt)
+            except Error:
+                raise
+            except Exception:  # One rule must not stop the others, nor the reports. The next snapshot tries it again.
+                log.exception("Cannot check alert rule %s", rule.pk)
+                Rule.objects.filter(pk=rule.pk, checked=rule.checked).update(checked=latest_attempt)
 
 
 def _check(rule: Rule, attempt: int) -> None:
@@ -89,7 +98,7 @@ def _failures(rule: Rule, cluster: Cluster, links: Links) -> Sighting:
     failed = failed.filter(taken_at__gt=cluster.latest.taken_at) if cluster.latest else failed
     times = list(failed.values_list("taken_at", flat=True))
     if len(times) < (rule.threshold or 1):
-        return Sighting(cluster.latest.taken_at if cluster.latest else timezone.now(), {})
+        return Sighting(cluster.latest.taken_at if cluster.latest else timezone.now(), {}, lambda _: bool(times))
     span = f" over {duration(times[-1] - times[0])}" if len(times) > 1 else ""
     finding = Finding(
         "failing",

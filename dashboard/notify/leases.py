@@ -38,7 +38,7 @@ def leased(pk: int) -> Iterator[Delivery | None]:
         return
     (keeper := threading.Thread(target=extend, daemon=True)).start()
     try:
-        yield mine.first()
+        yield mine.select_related("message__report__owner", "message__rule__owner", "message__rule__cluster").first()
     finally:
         finished.set()
         keeper.join()

@@ -1,5 +1,6 @@
 """A letter as the bytes of an email."""
 
+from email.header import Header
 from email.headerregistry import HeaderRegistry, UnstructuredHeader
 from email.message import EmailMessage
 from email.policy import SMTP
@@ -15,14 +16,16 @@ LONGEST_SUBJECT = 200
 
 
 class _Unfolded(UnstructuredHeader):
-    """The library would fold a long URL into encoded words, which no mail client reads as a link."""
+    """The library would fold a long URL into encoded words, and start some subjects with a line break."""
 
     def fold(self, *, policy: Any) -> str:
-        return f"{self.name}: {self}{policy.linesep}"  # type: ignore[attr-defined]
+        name, text = self.name, str(self)  # type: ignore[attr-defined]
+        encoded = text if text.isascii() else Header(text, "utf-8", header_name=name).encode(linesep=policy.linesep)
+        return f"{name}: {encoded}{policy.linesep}"
 
 
 _headers = HeaderRegistry()
-for _name in ("list-unsubscribe", "message-id", "content-id"):
+for _name in ("subject", "list-unsubscribe", "message-id", "content-id"):
     _headers.map_to_type(_name, _Unfolded)  # type: ignore[arg-type]
 _POLICY = SMTP.clone(cte_type="7bit", header_factory=_headers)
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from django.utils.text import capfirst
+
 from capacity.analysis.forecast.rows import ForecastRow
 from capacity.wording.forecasts import day, quantity
-from capacity.wording.units import gpu_name, number
+from capacity.wording.units import figure, gpu_name, number
 from dashboard.history.moments import Moment
 from dashboard.notify.letters import Cell, Section
 from dashboard.notify.links import Links
@@ -19,16 +21,19 @@ def outlook_section(moment: Moment, forecasts: Sequence[ForecastRow], links: Lin
     ]
     rows = [
         [
-            Cell(row.name, url=links.to("forecast")),
+            Cell(row.name if row.namespace else capfirst(row.name), url=links.to("forecast")),
             _when(row, moment.snapshot.taken_at),
-            Cell(f"+{quantity(row, row.per_week)}" if row.per_week and row.per_week > 0 else "–"),
+            Cell(
+                f"{figure(row.resource, row.demand)} of {figure(row.resource, row.capacity or 0)}",
+                f"+{quantity(row, row.per_week)} a week" if row.per_week and row.per_week > 0 else "",
+            ),
         ]
         for row in ending
     ]
-    lede = "When demand meets capacity or a quota, at the present pace." if rows else "Nothing is on course to run out."
+    lede = "When demand, held or waiting, meets its limit." if rows else "Nothing is on course to run out."
     if all(row.per_week is None for row in forecasts):
         lede = next((row.why for row in forecasts if row.state == "too-little-history"), "Too little history.")
-    return Section("Running out", lede, links.to("forecast"), columns=("", "Runs out", "Growth a week"), rows=rows)
+    return Section("Running out", lede, links.to("forecast"), columns=("", "Runs out", "Demand"), rows=rows)
 
 
 def _when(row: ForecastRow, now: datetime) -> Cell:

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from dashboard.access.models import Grant
+from dashboard.notify.conditions import CONDITIONS
 from tests.support.objects import node, pod
 from tests.support.servers import free_port
 from tests.support.smtp import body
@@ -88,9 +89,11 @@ def test_unhealthy_gpus(then, call):
 
 
 def test_snapshots_that_keep_failing(then, call):
-    call.add("alerts", kind="snapshots-failing")
+    rule = call.add("alerts", kind="snapshots-failing")
     assert then() == then() == then(*CALM) == then() == then() == []
     assert then() == ["prod: Snapshots keep failing"] and "3 in a row" in body(then.mail[0])
+    assert then() == []
+    call("patch", rule, threshold=10)
     assert then() == []
     assert then(*CALM) == ["prod: resolved: Snapshots keep failing"]
 
@@ -105,6 +108,12 @@ def test_run_out_within_so_many_days(clock, store, call, tick):
     ]
     store(node("a", gpus=640), pod("p", "a", gpus=38), hours=1)
     assert [each["Subject"] for each in tick(hours=1)] == ["prod: resolved: H100 runs out around 28 Mar"]
+
+
+def test_a_rule_that_crashes_stops_no_other(then, call, monkeypatch, caplog):
+    monkeypatch.setitem(CONDITIONS, "low-gpus", CONDITIONS["low-gpus"]._replace(find=lambda *_: 1 / 0))
+    call.add("alerts", kind="low-gpus"), call.add("alerts", hold_seconds=0)
+    assert len(then(*CALM, *huge(1))) == 1 and "Cannot check alert rule" in caplog.text
 
 
 def test_a_rule_sees_only_what_its_owner_may_see_when_it_is_sent(then, viewer, tick, inbox):

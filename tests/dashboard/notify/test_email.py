@@ -132,7 +132,7 @@ def test_the_subject_says_when_data_is_missing_or_stale(clock, store, call, emai
 def test_run_out_dates(clock, store, email):
     for day in range(0, 30, 2):
         store(node("a", gpus=64), pod("p", "a", gpus=10 + day), hours=24 * (day - 28))
-    assert re.search(r"H100: runs out 28 Mar.*growth a week \+7 GPUs", body(email()))
+    assert re.search(r"H100: runs out 28 Mar.*demand 38 of 64 \(\+7 GPUs a week", body(email()))
 
 
 def test_text_from_users_and_clusters_stays_text(clock, store, email, call, tick):

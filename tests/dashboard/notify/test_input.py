@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 from capacity.errors import FieldError
 from dashboard.notify.addresses import parse_addresses
 from dashboard.notify.environment import read_mail_settings
+from dashboard.notify.letters import Letter
+from dashboard.notify.mime import as_email, subject_of
 from dashboard.notify.schedules import Schedule, checked_cron
 from dashboard.web.views.notify.schedules import from_fields, to_fields
 from tests.support.objects import NOW
+from tests.support.smtp import parsed
 
 A, B = "a@example.com", "b@example.com"
 
@@ -127,3 +130,9 @@ def test_a_bad_setting_is_named_and_its_secret_is_not(monkeypatch, tmp_path, nam
     with pytest.raises(FieldError, match=f"^{name}: ") as raised:
         read_mail_settings(tmp_path)
     assert "hunter2" not in str(raised.value)
+
+
+@given(st.lists(st.sampled_from(["prod:", "H100", "ü", "’s", "日本語", "x" * 30, "x" * 62]), min_size=1, max_size=6))
+def test_a_subject_of_any_length_reads_back_as_it_was_written(words):
+    letter = Letter(" ".join(words), "", "", "", "", "")
+    assert parsed(as_email(letter, A, "<1@example.com>", "http://localhost/"))["Subject"] == subject_of(letter)
