@@ -1,7 +1,8 @@
 """Comparing two moments, by reading only the versions that one has and the other lacks."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -27,11 +28,13 @@ from capacity.resources.names import CPU, MEMORY, from_number, to_number
 from capacity.serial import decode_hook
 from capacity.times import iso
 from capacity.wording.changes import worded_change
+from dashboard.history.keys import view_key
 from dashboard.history.models import NamespaceVersion, NodeVersion, PendingVersion, PodVersion, Version
 from dashboard.history.moments import Moment
 
 T = TypeVar("T")
 DEFAULT_SPAN = timedelta(days=1)
+_COMPARISONS_CACHED = 32
 
 
 class Comparison(NamedTuple):
@@ -45,15 +48,20 @@ def changes_since(moment: Moment, since: datetime | None = None) -> Comparison:
     if since and since > now and not moment.is_latest:
         raise FieldError("since", f"is after the snapshot that it would be compared with, {iso(now)}")
     earlier = good.filter(taken_at__lte=min(since or now - DEFAULT_SPAN, now)).last() or good[0]
-    then = Moment(moment.cluster, earlier)
     with paused_gc():
-        changes = [
-            *node_changes(*_both(then, moment, NodeVersion, NodeFacts)),
-            *namespace_changes(*_both(then, moment, NamespaceVersion, NamespaceUse)),
-            *never_fit_changes(_never_fit(then), _never_fit(moment)),
-            *_workloads(then, moment),
-        ]
-    return Comparison(earlier.taken_at, [worded_change(change) for change in in_order(changes)])
+        changes = _compared(Moment(moment.cluster, earlier), moment, view_key(moment.cluster, moment.snapshot))
+    return Comparison(earlier.taken_at, list(changes))
+
+
+@lru_cache(_COMPARISONS_CACHED)
+def _compared(then: Moment, now: Moment, key: Hashable) -> list[Change]:
+    changes = [
+        *node_changes(*_both(then, now, NodeVersion, NodeFacts)),
+        *namespace_changes(*_both(then, now, NamespaceVersion, NamespaceUse)),
+        *never_fit_changes(_never_fit(then), _never_fit(now)),
+        *_workloads(then, now),
+    ]
+    return [worded_change(change) for change in in_order(changes)]
 
 
 def _differing(then: Moment, now: Moment, model: type[Version]) -> QuerySet[Any]:

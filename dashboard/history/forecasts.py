@@ -1,5 +1,6 @@
 """The forecast at a snapshot. It is worked out when first asked for, and so is never behind."""
 
+from collections.abc import Hashable
 from datetime import datetime
 from functools import lru_cache
 from typing import get_args
@@ -16,6 +17,7 @@ from capacity.analysis.nodes import NodeRow
 from capacity.garbage import paused_gc
 from capacity.serial import from_plain
 from capacity.wording.forecasts import worded_forecast
+from dashboard.history.keys import snapshot_key
 from dashboard.history.models import Cluster, DemandSample, NodeVersion, Snapshot
 from dashboard.history.moments import Moment
 from dashboard.history.samples import samples_until, values_at
@@ -30,18 +32,18 @@ def forecast_rows(cluster: Cluster, snapshot: Snapshot | None = None) -> list[Fo
     if (snapshot := snapshot or cluster.latest) is None:
         return []
     with paused_gc():
-        rows = _everybodys(cluster, snapshot.taken_at, snapshot.seconds)
+        rows = _everybodys(cluster, snapshot.taken_at, snapshot_key(snapshot))
     return [row for row in rows if row.namespace is None or cluster.shows(row.namespace)]
 
 
 def covered_forecast(moment: Moment, days: int) -> list[ForecastRow]:
     """With what it would take to last for so many days."""
-    nodes = _usual_nodes(moment, moment.snapshot.taken_at, moment.snapshot.seconds)
+    nodes = _usual_nodes(moment, snapshot_key(moment.snapshot))
     return [with_cover(row, days, nodes) for row in forecast_rows(moment.cluster, moment.snapshot)]
 
 
 @lru_cache(_CLUSTERS_CACHED)
-def _usual_nodes(moment: Moment, now: datetime, seconds: float) -> list[NodeRow]:
+def _usual_nodes(moment: Moment, key: Hashable) -> list[NodeRow]:
     nodes = moment.versions(NodeVersion).exclude(state__in=("virtual", "control-plane", "booting"))
     shapes = nodes.values("pool", "model", cards=KT("data__gpu_cards"), cpu=KT("data__allocatable__cpu"))
     commonest = shapes.annotate(count=Count("pk"), example=Min("key")).order_by("-count", "example")
@@ -51,8 +53,7 @@ def _usual_nodes(moment: Moment, now: datetime, seconds: float) -> list[NodeRow]
 
 
 @lru_cache(_CLUSTERS_CACHED)
-def _everybodys(cluster: Cluster, now: datetime, seconds: float) -> list[ForecastRow]:
-    """How many `seconds` a snapshot took tells it from one of the same time in a database that was replaced."""
+def _everybodys(cluster: Cluster, now: datetime, key: Hashable) -> list[ForecastRow]:
     found = values_at(cluster.series.filter(level__in=LEVELS).order_by("pk"), now)
     every = (gauge for series, values in found for gauge in gauges(series.subject, values))
     bounded = [

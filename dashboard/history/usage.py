@@ -23,6 +23,7 @@ from capacity.analysis.usage.rows import Usage
 from capacity.analysis.usage.waits import Starters, Waits
 from capacity.garbage import paused_gc
 from capacity.resources.names import CPU
+from dashboard.history.keys import view_key
 from dashboard.history.ledger import teams_of
 from dashboard.history.models import Cluster, LedgerDay, Point, Series, WaitDay
 from dashboard.history.samples import values_at
@@ -45,10 +46,9 @@ class _Reading(NamedTuple):
 def _read(cluster: Cluster, period: Period) -> tuple[Coverage, Mapping[Line, Tally]]:
     found, latest = _Reading({}, {}, estimated=False), cluster.latest
     if latest and period.start < latest.taken_at:
-        in_view = None if cluster.in_view is None else tuple(cluster.in_view)
         recorded = Period(period.start, min(period.end, latest.taken_at))
         with paused_gc():
-            found = _reading(cluster, recorded, latest.taken_at, (latest.seconds, in_view, settings.USAGE.team_label))
+            found = _reading(cluster, recorded, latest.taken_at, (view_key(cluster, latest), settings.USAGE.team_label))
     # The future is no gap, and neither is the wait for the next snapshot.
     end = min(period.end, latest.taken_at if latest and not cluster.stale else timezone.now())
     past = Period(period.start, max(period.start, end))
@@ -56,7 +56,7 @@ def _read(cluster: Cluster, period: Period) -> tuple[Coverage, Mapping[Line, Tal
 
 
 @lru_cache(_READINGS_CACHED)
-def _reading(cluster: Cluster, period: Period, latest: datetime, circumstances: Hashable) -> _Reading:
+def _reading(cluster: Cluster, period: Period, latest: datetime, key: Hashable) -> _Reading:
     """Kept until the next snapshot, since sorting, paging and regrouping all ask for it again."""
     first = midnight(period.start.date()) + (period.start != midnight(period.start.date())) * DAY
     whole = Period(first, midnight(period.end.date()) + (period.end >= latest) * DAY)
