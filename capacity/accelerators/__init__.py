@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from capacity.accelerators.offers import Offer, Reading
+from capacity.accelerators.offers import UNKNOWN_MODEL, Offer, Reading, model_of
 from capacity.accelerators.schemes import SCHEMES, dra, nvidia
 from capacity.cluster.nodes import Node
 from capacity.resources import Resources
@@ -27,13 +27,23 @@ def read_node(node: Node, requested: Iterable[str] = ()) -> Reading:
     if whole.cards and claimable.cards:
         whole.doubts.append(("gpu-advertised-twice", ""))
     whole = Reading(whole.offers + claimable.offers, max(whole.cards, claimable.cards), whole.doubts)
-    if not whole.cards and nvidia.is_labelled(node) and not any(offer.capacity for offer in whole.offers):
+    is_bare = not whole.cards and not any(offer.capacity for offer in whole.offers)
+    if is_bare and nvidia.is_labelled(node) and not node.is_new:
         whole.doubts.append(("gpu-not-advertised", ""))
     return whole
 
 
 def offers_of(node: Node) -> list[Offer]:
     return read_node(node).offers
+
+
+def awaits_gpus(node: Node) -> bool:
+    """Whether it is a new GPU node whose driver or device plugin is still starting."""
+    if not node.is_new:
+        return False
+    offers = offers_of(node)
+    is_meant_to = bool(offers) or nvidia.is_labelled(node) or model_of(node) != UNKNOWN_MODEL
+    return is_meant_to and not any(offer.allocatable for offer in offers)
 
 
 def has_gpus(node: Node) -> bool:

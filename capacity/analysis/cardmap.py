@@ -81,17 +81,19 @@ def _card_cell(device: DeviceRow, node: NodeRow) -> Cell:
         return Cell("free" if node.open else "unavailable")
     holder = max(device.holders, key=lambda each: each.memory or 0)
     if device.use and device.use.idle:
-        return Cell("idle", holder.namespace, holder.name)
+        return Cell("idle", holder.namespace or None, holder.name)
     has_room = device.source == "hami" and device.memory_free and node.open
-    return Cell("partly" if has_room else "requested", holder.namespace, holder.name)
+    return Cell("partly" if has_room else "requested", holder.namespace or None, holder.name)
 
 
-def _counted_cells(gpus: GpuCounts, pods: Iterable[tuple[PodRow, int]], known: Sequence[DeviceRow]) -> Iterator[Cell]:
+def _counted_cells(gpus: GpuCounts, pods: Sequence[tuple[PodRow, int]], known: Sequence[DeviceRow]) -> Iterator[Cell]:
+    """Cells that none of these `pods` accounts for are held by pods that the reader may not see."""
     idle = Counter((each.namespace, each.name) for d in known if d.use and d.use.idle for each in d.holders or ())
     for pod, count in sorted(pods, key=lambda held: (held[0].namespace, held[0].name)):
         for place in range(min(count, MAX_CELLS_PER_NODE)):
             yield Cell("idle" if place < idle[pod.namespace, pod.name] else "requested", pod.namespace, pod.name)
     unheld: dict[CellState, int] = {
+        "requested": max(gpus.requested - sum(count for _, count in pods), 0),
         "free": gpus.free,
         "unavailable": gpus.unavailable,
         "unhealthy": max(gpus.unhealthy - gpus.overcommitted, 0),

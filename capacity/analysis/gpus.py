@@ -10,15 +10,15 @@ from msgspec.structs import replace
 from capacity.accelerators.offers import GpuKind, own_taint_keys
 from capacity.accelerators.schemes import hami
 from capacity.accelerators.stock import Holding
-from capacity.analysis.nodes import GpuCounts, NodeRow
+from capacity.analysis.nodes import GpuCounts, NodeRow, summed_counts
 from capacity.analysis.pending import Docket
+from capacity.analysis.queued import Backlog
 from capacity.analysis.use import Use, UseSummary
 from capacity.cluster.snapshot import Cluster
 from capacity.resources import Resources
 from capacity.resources.names import CPU, HAMI_MEMORY, MEMORY, PODS, smallest_useful
 
 SLOT_SIZES = (1, 2, 4, 8)
-_SUMMED = ("capacity", "allocatable", "requested", "free", "unavailable", "unhealthy", "overcommitted")
 
 
 class Fenced(Struct, frozen=True):
@@ -40,10 +40,13 @@ class GpuRow(GpuCounts, frozen=True, kw_only=True):
     pending_flexible: int
     reclaimable: int
     fenced: list[Fenced]
+    queued: int | None = None
     use: Use | None = None
 
 
-def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Holding], docket: Docket) -> list[GpuRow]:
+def gpu_rows(
+    cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Holding], docket: Docket, backlog: Backlog
+) -> list[GpuRow]:
     """Largest first."""
     places = defaultdict(list)
     for node in nodes:
@@ -55,13 +58,11 @@ def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Hold
         if pod:
             holders[kind][pod.shape.requests, count] += 1
             reclaimable[kind] += count if pod.shape.priority < 0 else 0
-    pending: Counter[GpuKind] = Counter()
-    for (_, kind), count in docket.demand.items():
-        pending[kind] += count
+    pending, queued = _by_kind(docket.demand), _by_kind(backlog.demand)
 
     rows = []
     for kind, found in places.items():
-        totals = Resources.total(Resources({name: getattr(counts, name) for name in _SUMMED}) for _, counts in found)
+        totals = summed_counts(counts for _, counts in found)
         free = [(node, counts.free) for node, counts in found if counts.free]
         stranded_by = _stranded(free, holders[kind], cluster)
         rows.append(
@@ -79,11 +80,19 @@ def gpu_rows(cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Hold
                 stranded_by=dict(sorted(stranded_by.items())),
                 pending=pending[kind],
                 pending_flexible=docket.flexible_demand[kind],
+                queued=queued[kind],
                 reclaimable=reclaimable[kind],
                 fenced=_fenced(kind, free, cluster),
             )
         )
     return sorted(rows, key=gpu_order)
+
+
+def _by_kind(demand: Counter[tuple[str, GpuKind]]) -> Counter[GpuKind]:
+    totals: Counter[GpuKind] = Counter()
+    for (_, kind), count in demand.items():
+        totals[kind] += count
+    return totals
 
 
 def gpus_with_use(rows: Sequence[GpuRow], use: UseSummary) -> list[GpuRow]:

@@ -1,26 +1,32 @@
 """What each namespace holds, and what it can still get."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from capacity.accelerators.offers import GpuKind
 from capacity.accelerators.schemes import dra
 from capacity.accelerators.stock import Holding
+from capacity.analysis.budgets import Share, budget_of
 from capacity.analysis.gpus import GpuRow
 from capacity.analysis.nodes import NodeRow
-from capacity.analysis.pending import Docket, waiting_requests
+from capacity.analysis.pending import Docket, nodes_by_kind, waiting_requests
+from capacity.analysis.queued import Backlog, queued_requests
+from capacity.analysis.queues import QueueRow, queue_borrowable, queue_left, queue_rows
 from capacity.analysis.use import Use, UseSummary
 from capacity.cluster.devices import CLASS_QUOTA_SUFFIX
+from capacity.cluster.pods import PodShape
+from capacity.cluster.queues import Flavor
 from capacity.cluster.quotas import Allowance, allowances
-from capacity.cluster.snapshot import Cluster
 from capacity.cluster.taints import is_tolerated
+from capacity.placement.scene import Scene
 from capacity.resources import Resources
+from capacity.resources.amounts import NOTHING
 from capacity.resources.names import Number, to_number
 
-Limiter = Literal["quota", "cluster"]
+Limiter = Literal["quota", "queue", "cluster"]
 
 
 class QuotaRow(Struct, frozen=True):
@@ -37,9 +43,10 @@ class QuotaRow(Struct, frozen=True):
 class GpuUse(GpuKind, frozen=True, kw_only=True):
     requested: int
     pending: int
+    queued: int = 0
 
 
-class NamespaceFacts(Struct, frozen=True):
+class NamespaceFacts(Struct, frozen=True, kw_only=True):
     name: str
     pods: int
     pending_pods: int
@@ -49,6 +56,9 @@ class NamespaceFacts(Struct, frozen=True):
     quota: Resources | None
     quota_left: Resources | None
     quotas: list[QuotaRow] | None
+    queued: Resources = NOTHING
+    queued_never: Resources = NOTHING
+    queues: list[QueueRow] = []
 
 
 class NamespaceUse(NamespaceFacts, frozen=True):
@@ -59,9 +69,14 @@ class NamespaceUse(NamespaceFacts, frozen=True):
 
 
 class NamespaceGpus(GpuUse, frozen=True, kw_only=True):
-    """`reserved` GPUs are free, but behind a taint that none of the namespace's pods tolerates."""
+    """`reserved` GPUs are free, but behind a taint that none of the namespace's pods tolerates.
+
+    `borrowable` is how many more it could get now on quota that its queue's cohort lends.
+    """
 
     obtainable: int | None
+    borrowable: int | None
+    budget: int | None
     reserved: int
     limited_by: Limiter | None
     use: Use | None
@@ -69,25 +84,44 @@ class NamespaceGpus(GpuUse, frozen=True, kw_only=True):
 
 class NamespaceRow(NamespaceFacts, frozen=True):
     """`quota` and `quota_left` are the tightest unscoped quota's, per resource. All that needs a quota is null if
-    quotas could not be read.
+    quotas could not be read. `borrowable` is the quota that its queues' cohorts could lend, and is not in `headroom`.
     """
 
     headroom: Resources | None
+    borrowable: Resources | None
+    budget: Resources | None
     limited_by: dict[str, Limiter] | None
     gpus: list[NamespaceGpus]
 
 
+class Strain(Struct, frozen=True):
+    namespace: str
+    resource: str
+    limit: Literal["quota", "budget"]
+    used: Number
+    hard: Number
+    share: float
+
+
+class Supply(Protocol):
+    @property
+    def allocatable(self) -> Resources: ...
+
+    @property
+    def free(self) -> Resources: ...
+
+
 def namespace_uses(
-    cluster: Cluster, nodes: Sequence[NodeRow], holdings: Sequence[Holding], docket: Docket
+    scene: Scene, nodes: Sequence[NodeRow], holdings: Sequence[Holding], docket: Docket, backlog: Backlog
 ) -> list[NamespaceUse]:
-    real = {node.name for node in nodes if not node.virtual}
+    cluster, real = scene.cluster, {node.name for node in nodes if not node.virtual}
+    kinds = nodes_by_kind(nodes) if cluster.local_queues else {}
     fences = {taint for node in nodes if node.gpus for taint in cluster.node_named[node.name].taints if taint.repels}
-    held: dict[str, Counter[GpuKind]] = defaultdict(Counter)
-    for namespace, _, kind, count in holdings:
-        held[namespace][kind] += count
-    wanted: dict[str, Counter[GpuKind]] = defaultdict(Counter)
-    for (namespace, kind), count in docket.demand.items():
-        wanted[namespace][kind] += count
+    held = _by_namespace(((namespace, kind), count) for namespace, _, kind, count in holdings)
+    wanted, queued = _by_namespace(docket.demand.items()), _by_namespace(backlog.demand.items())
+    work = defaultdict(list)
+    for each in backlog.work:
+        work[each.namespace].append(each)
     waiting = defaultdict(list)
     allowed: dict[str, list[Allowance]] = defaultdict(list)
     for pending in docket.pods:
@@ -99,7 +133,10 @@ def namespace_uses(
     uses = []
     for name in cluster.namespace_labels:
         pods = cluster.pods_by_namespace.get(name, ())
-        tolerations = {each for shape in {pod.shape for pod in pods} for each in shape.tolerations} if fences else ()
+        queues = list(queue_rows(name, scene, kinds))
+        flavors = [flavor for row in queues if (flavor := scene.queues.flavors.get(row.flavor))]
+        bearers: list[PodShape | Flavor] = [*{pod.shape for pod in pods}, *flavors] if fences else []
+        tolerations = {toleration for each in bearers for toleration in each.tolerations}
         tightest = _tightest(allowed[name])
         uses.append(
             NamespaceUse(
@@ -112,14 +149,26 @@ def namespace_uses(
                 quota=Resources({each.line.resource: each.line.hard for each in tightest}) if known else None,
                 quota_left=Resources({each.line.resource: each.left for each in tightest}) if known else None,
                 quotas=[_quota_row(each) for each in allowed[name]] if known else None,
-                gpus=[
-                    GpuUse(k.resource, k.model, k.unit, k.profile, requested=held[name][k], pending=wanted[name][k])
-                    for k in sorted(held[name] | wanted[name], key=lambda kind: kind.key)
-                ],
+                queued=queued_requests(work[name]),
+                queued_never=queued_requests(work[name], never_fits=True),
+                queues=queues,
+                gpus=list(_gpu_uses(held[name], wanted[name], queued[name])),
                 tolerates=sorted(str(taint) for taint in fences if is_tolerated(taint, tolerations)),
             )
         )
     return uses
+
+
+def _by_namespace(counts: Iterable[tuple[tuple[str, GpuKind], int]]) -> dict[str, Counter[GpuKind]]:
+    found: dict[str, Counter[GpuKind]] = defaultdict(Counter)
+    for (namespace, kind), count in counts:
+        found[namespace][kind] += count
+    return found
+
+
+def _gpu_uses(held: Counter[GpuKind], pending: Counter[GpuKind], queued: Counter[GpuKind]) -> Iterator[GpuUse]:
+    for k in sorted(held | pending | queued, key=lambda kind: kind.key):
+        yield GpuUse(k.resource, k.model, k.unit, k.profile, requested=held[k], pending=pending[k], queued=queued[k])
 
 
 def _tightest(allowed: Sequence[Allowance]) -> list[Allowance]:
@@ -133,41 +182,53 @@ def _quota_row(allowance: Allowance) -> QuotaRow:
     return QuotaRow(quota.name, line.key, line.resource, hard, used, [str(scope) for scope in quota.scopes])
 
 
-def headroom_of(free: Resources, quota_left: Resources) -> tuple[Resources, dict[str, Limiter]]:
-    """The lesser of the cluster's room and the quota's, and which of the two that is."""
+def headroom_of(
+    free: Resources, quota_left: Resources, queue_left: Resources = NOTHING
+) -> tuple[Resources, dict[str, Limiter]]:
+    """The least of the quota's room, the queues' and the cluster's, and which of them that is."""
     free = free.with_zeros(name for name in quota_left if not name.endswith(CLASS_QUOTA_SUFFIX))
+    room = free.capped_by(quota_left).capped_by(queue_left)
     limiters: dict[str, Limiter] = {
-        name: "quota" if name in quota_left and quota_left[name] <= free[name] else "cluster" for name in sorted(free)
+        name: "quota" if quota_left.get(name) == least else "queue" if queue_left.get(name) == least else "cluster"
+        for name, least in sorted(room.items())
     }
-    return free.capped_by(quota_left), limiters
+    return room, limiters
 
 
-def namespace_row(use: NamespaceUse, free: Resources, gpus: Sequence[GpuRow], measured: UseSummary) -> NamespaceRow:
-    headroom, limited_by = (None, None) if use.quota_left is None else headroom_of(free, use.quota_left)
+def namespace_row(
+    use: NamespaceUse, totals: Supply, gpus: Sequence[GpuRow], measured: UseSummary, share: Share | None = None
+) -> NamespaceRow:
+    """`share` is the namespace's budget, if it has one."""
+    free, in_queues = totals.free, queue_left(use.queues, gpus)
+    headroom, limited_by = (None, None) if use.quota_left is None else headroom_of(free, use.quota_left, in_queues)
+    facts = {name: getattr(use, name) for name in NamespaceFacts.__struct_fields__}
+    facts |= {name: facts[name].with_zeros(free) for name in ("requested", "pending", "waiting")}
+    own_use = measured.namespaces.get(use.name, {})
     return NamespaceRow(
-        name=use.name,
-        pods=use.pods,
-        pending_pods=use.pending_pods,
-        requested=use.requested.with_zeros(free),
-        pending=use.pending.with_zeros(free),
-        waiting=use.waiting.with_zeros(free),
-        quota=use.quota,
-        quota_left=use.quota_left,
-        quotas=use.quotas,
+        **facts,
         headroom=headroom,
+        borrowable=queue_borrowable(use.queues) if use.queues else None,
+        budget=None if share is None else budget_of(share, totals.allocatable, use.quota),
         limited_by=limited_by,
-        gpus=[_namespace_gpus(use, row, measured.namespaces.get(use.name, {}).get(row.key)) for row in gpus],
+        gpus=[_namespace_gpus(use, row, own_use.get(row.key), share) for row in gpus],
     )
 
 
-def _namespace_gpus(use: NamespaceUse, row: GpuRow, measured: Use | None) -> NamespaceGpus:
+def _namespace_gpus(use: NamespaceUse, row: GpuRow, measured: Use | None, share: Share | None) -> NamespaceGpus:
     own = next((each for each in use.gpus if each.key == row.key), None)
     reserved = sum(fence.free for fence in row.fenced if not {*fence.taints} <= {*use.tolerates})
-    obtainable = limited_by = None
+    name = dra.quota_resource(row) or row.resource
+    covering = [each for each in use.queues if each.resource == row.resource]
+    flavors = [each for each in covering if row.key in each.gpus]
+    obtainable = limited_by = borrowable = None
     if use.quota_left is not None:
-        name = dra.quota_resource(row) or row.resource
-        headroom, limiters = headroom_of(Resources({name: row.free - reserved}), use.quota_left)
+        free = Resources({name: row.free - reserved})
+        left = Resources({name: sum(int(each.left) for each in flavors)} if covering else {})
+        headroom, limiters = headroom_of(free, use.quota_left, left)
         obtainable, limited_by = headroom[name], limiters[name]
+        if covering:
+            borrowable = headroom_of(free, use.quota_left, left + queue_borrowable(flavors))[0][name] - obtainable
+    budget = None if share is None else budget_of(share, Resources({row.resource: row.allocatable}), use.quota)
     return NamespaceGpus(
         row.resource,
         row.model,
@@ -175,8 +236,30 @@ def _namespace_gpus(use: NamespaceUse, row: GpuRow, measured: Use | None) -> Nam
         row.profile,
         requested=own.requested if own else 0,
         pending=own.pending if own else 0,
+        queued=own.queued if own else 0,
         obtainable=obtainable,
+        borrowable=borrowable,
+        budget=budget.get(row.resource) if budget else None,
         reserved=reserved,
         use=measured,
         limited_by=limited_by,
     )
+
+
+def strains(row: NamespaceRow, at_least: float) -> list[Strain]:
+    """The quotas and budgets of which at least this share is used, fullest first. A limit of zero is a ban."""
+    quota, left, budget = row.quota or NOTHING, row.quota_left or NOTHING, row.budget or NOTHING
+    limits: list[tuple[Literal["quota", "budget"], str, int, int]] = [
+        *(("quota", name, hard - left[name], hard) for name, hard in quota.items()),
+        *(
+            ("budget", name, row.requested.amount(name), most)
+            for name, most in budget.items()
+            if most != quota.get(name)
+        ),
+    ]
+    found = [
+        Strain(row.name, name, limit, to_number(name, used), to_number(name, hard), used / hard)
+        for limit, name, used, hard in limits
+        if hard and used / hard >= at_least
+    ]
+    return sorted(found, key=lambda strain: -strain.share)

@@ -1,13 +1,18 @@
 """What each node offers, holds and has left. Every other total is a sum of these."""
 
+from collections.abc import Container, Iterable
+
 from msgspec import Struct
 
+from capacity.accelerators import awaits_gpus
 from capacity.accelerators.offers import GpuKind, Offer
 from capacity.accelerators.stock import Stock
 from capacity.cluster.nodes import NodeState
 from capacity.cluster.snapshot import Cluster
 from capacity.resources import Resources
 from capacity.resources.names import smallest_useful
+
+_SUMMED = ("capacity", "allocatable", "requested", "free", "unavailable", "unhealthy", "overcommitted")
 
 
 class GpuCounts(GpuKind, frozen=True, kw_only=True):
@@ -38,12 +43,15 @@ class NodeRow(Struct, frozen=True):
     full: list[str]
     gpus: list[GpuCounts]
     taints: list[str]
+    autoscaled: bool = False
 
 
-def node_row(stock: Stock, cluster: Cluster) -> NodeRow:
+def node_row(stock: Stock, cluster: Cluster, autoscaled: Container[str]) -> NodeRow:
+    """`autoscaled` holds the names of the nodes that an autoscaler may add and remove."""
     node, state = stock.node, stock.node.state
     requested = stock.requested.with_zeros(node.allocatable)
     left = node.allocatable.minus_floored(requested)
+    is_passing = state in ("booting", "leaving") or awaits_gpus(node)
     return NodeRow(
         name=node.name,
         pool=node.pool,
@@ -56,12 +64,20 @@ def node_row(stock: Stock, cluster: Cluster) -> NodeRow:
         requested=requested,
         free=left if state == "open" else left.scale(0),
         full=sorted(name for name, has in node.capacity.items() if has and left.amount(name) < smallest_useful(name)),
-        gpus=[_counts(offer, stock.taken(offer), is_open=state == "open") for offer in stock.reading.offers],
+        gpus=[_counts(offer, stock.taken(offer), state == "open", is_passing) for offer in stock.reading.offers],
         taints=[str(taint) for taint in node.taints if taint.repels],
+        autoscaled=node.name in autoscaled,
     )
 
 
-def _counts(offer: Offer, requested: int, *, is_open: bool) -> GpuCounts:
+def summed_counts(parts: Iterable[GpuCounts]) -> Resources:
+    return Resources.total(Resources({name: getattr(counts, name) for name in _SUMMED}) for counts in parts)
+
+
+def _counts(offer: Offer, requested: int, is_open: bool, is_passing: bool) -> GpuCounts:
+    """Cards that a node has not advertised yet, or has withdrawn on its way out, are not broken."""
+    if is_passing and offer.allocatable < offer.capacity:
+        offer, is_open = offer._replace(allocatable=offer.capacity), False
     kind, left = offer.kind, max(offer.allocatable - requested, 0)
     return GpuCounts(
         kind.resource,

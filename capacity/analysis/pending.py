@@ -3,23 +3,28 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 from msgspec import Struct
 
+from capacity.accelerators import offers_of
 from capacity.accelerators.offers import GpuKind
 from capacity.analysis.nodes import NodeRow
 from capacity.cluster.pods import Pod
+from capacity.cluster.snapshot import Cluster
 from capacity.placement.fixes.changes import Fix
 from capacity.placement.fixes.search import Fixer
 from capacity.placement.nodetable import Mask
 from capacity.placement.reasons import Reason, reasons_for
 from capacity.placement.rules.dynamic_resources import claimed_gpus, has_bad_selector, with_private_claims_unnamed
+from capacity.placement.scaling import Opening, Scaling, openings
 from capacity.placement.scene import Scene
 from capacity.placement.verdicts import Excuse, Hearing, Verdict, case_of, hear
 from capacity.resources import Resources
 from capacity.serial import digest
+
+SLOW_SCALING = timedelta(minutes=15)
 
 
 class Judgement(Struct, frozen=True):
@@ -32,7 +37,7 @@ class Judgement(Struct, frozen=True):
     possible_nodes: int
 
 
-class PendingFacts(Struct, frozen=True):
+class PendingFacts(Struct, frozen=True, kw_only=True):
     namespace: str
     name: str
     workload: str | None
@@ -46,6 +51,9 @@ class PendingFacts(Struct, frozen=True):
     scheduler: str
     scheduler_message: str | None
     unchecked: list[str]
+    stuck: bool = False
+    scaling: Scaling | None = None
+    autoscaler_message: str | None = None
 
 
 class PendingPod(PendingFacts, frozen=True):
@@ -65,11 +73,11 @@ class Docket:
     bad_selectors: list[str] = field(default_factory=list)  # Pods whose claims have one.
 
 
-def judge_pending(scene: Scene, nodes: Sequence[NodeRow]) -> Docket:
+def judge_pending(scene: Scene, kinds: Mapping[GpuKind, Mask]) -> Docket:
     cases: dict[Hashable, list[Pod]] = defaultdict(list)
     for pod in with_private_claims_unnamed(scene.cluster.pending, scene.cluster):
         cases[case_of(pod, scene)].append(pod)
-    docket, kinds = Docket(), _nodes_by_kind(nodes)
+    docket = Docket()
     for case, pods in cases.items():
         hearing, case_key = hear(pods[0], scene), digest(case)
         groups = defaultdict(list)
@@ -81,8 +89,9 @@ def judge_pending(scene: Scene, nodes: Sequence[NodeRow]) -> Docket:
                 docket.judgements[key] = _judgement(key, group, hearing, scene)
                 docket.hearings[key] = hearing
             group_key = digest((owner, case_key))
-            docket.pods += [_pending_pod(pod, group_key, key, hearing) for pod in group]
-        _add_demand(docket, pods, _gpu_asks(pods[0], hearing, kinds, scene))
+            docket.pods += [_pending_pod(pod, group_key, key, hearing, scene.cluster) for pod in group]
+        new_nodes = openings(pods[0], scene) if hearing.scaling else ()
+        _add_demand(docket, pods, gpu_asks(pods[0], hearing.empty.fits, new_nodes, kinds, scene))
         if has_bad_selector(pods[0], scene):
             docket.bad_selectors += [pod.key for pod in pods]
     docket.pods.sort(key=lambda pod: (pod.namespace, pod.name))
@@ -99,12 +108,17 @@ def _judgement(key: str, group: Sequence[Pod], hearing: Hearing, scene: Scene) -
     reasons = [] if now.fits.any() else reasons_for(now, empty, scene.nodes)
     if pod.shape.gates:
         reasons.append(Reason("SchedulingGates", "gate", scene.nodes.size, 0, subject=", ".join(pod.shape.gates)))
-    stuck = hearing.verdict in ("unavailable", "fragmented", "waiting") or hearing.never_fits
+    stuck = hearing.verdict in ("unavailable", "fragmented", "waiting", "capped") or hearing.never_fits
+    stuck = stuck or (hearing.verdict == "unknown" and hearing.scaling is not None)
     fix = Fixer(scene).smallest(pod, now, empty, len(group)) if stuck or pod.shape.slips else None
     return Judgement(key, reasons, fix, int(np.count_nonzero(now.fits)), int(np.count_nonzero(empty.fits)))
 
 
-def _pending_pod(pod: Pod, group: str, judgement: str, hearing: Hearing) -> PendingPod:
+def _pending_pod(pod: Pod, group: str, judgement: str, hearing: Hearing, cluster: Cluster) -> PendingPod:
+    event = cluster.last_event.get(("Pod", pod.namespace, pod.name))
+    if event and event.last and pod.created and event.last < pod.created:  # About an earlier pod of that name.
+        event = None
+    is_slow = pod.created is not None and cluster.taken_at - pod.created >= SLOW_SCALING
     return PendingPod(
         namespace=pod.namespace,
         name=pod.name,
@@ -119,25 +133,29 @@ def _pending_pod(pod: Pod, group: str, judgement: str, hearing: Hearing) -> Pend
         scheduler=pod.shape.scheduler,
         scheduler_message=pod.scheduler_message,
         unchecked=hearing.now.unchecked,
+        stuck=hearing.verdict == "capped" or (hearing.verdict == "scales" and is_slow),
+        scaling=hearing.scaling,
+        autoscaler_message=event.message if event else None,
         judgement=judgement,
     )
 
 
-def _nodes_by_kind(nodes: Sequence[NodeRow]) -> Mapping[GpuKind, Mask]:
+def nodes_by_kind(nodes: Sequence[NodeRow]) -> Mapping[GpuKind, Mask]:
     masks: dict[GpuKind, Mask] = defaultdict(lambda: np.zeros(len(nodes), dtype=np.bool_))
     for position, node in enumerate(nodes):
         for counts in node.gpus:
             masks[counts.kind][position] = True
-    return masks
+    return dict(masks)
 
 
-def _gpu_asks(
-    pod: Pod, hearing: Hearing, kinds: Mapping[GpuKind, Mask], scene: Scene
+def gpu_asks(
+    pod: Pod, possible: Mask, new_nodes: Iterable[Opening], kinds: Mapping[GpuKind, Mask], scene: Scene
 ) -> Iterator[tuple[int, Set[GpuKind]]]:
     """How many GPUs, and the kinds that could serve them."""
-    possible = hearing.empty.fits
+    coming = {offer.kind for each in new_nodes if each.size for offer in offers_of(each.size.node)}
     for resource, asked in pod.shape.requests.items():
-        yield asked, {kind for kind, at in kinds.items() if kind.resource == resource and possible[at].any()}
+        here = {kind for kind, at in kinds.items() if kind.resource == resource and possible[at].any()}
+        yield asked, here | {kind for kind in coming if kind.resource == resource}
     yield from claimed_gpus(pod, scene, possible)
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from capacity.analysis.analyse import Analysis
 from capacity.analysis.gpus import GpuRow
 from capacity.analysis.namespaces import GpuUse, headroom_of
+from capacity.analysis.pools import PoolRow
 from capacity.analysis.use import Use
 from capacity.resources import Resources
 from capacity.resources.names import Number
@@ -21,6 +22,7 @@ Values = dict[str, dict[str, Number]]
 Level = Literal["cluster", "gpu", "pool", "namespace", "namespace-gpu"]
 
 _SUPPLY = ("allocatable", "requested", "free")
+_QUEUED = ("queued", "queued_never")
 _ROOM = ("free", "quota_left")  # For these the low is the peak of demand.
 
 
@@ -52,22 +54,39 @@ class Folded(NamedTuple):
 
 
 def measure(analysis: Analysis) -> Iterator[tuple[Subject, Values]]:
-    yield CLUSTER, _maps(analysis.totals, *_SUPPLY, "pending", "waiting")
+    totals, growing = analysis.totals, [pool for pool in analysis.pools if pool.addable is not None]
+    yield CLUSTER, _maps(totals, *_SUPPLY, "pending", "waiting", *_QUEUED) | _ceiling(totals.allocatable, growing)
     for row in analysis.gpus:
-        yield Subject("gpu", gpu=row.key), _counts(row, analysis.use.kinds, *_SUPPLY)
-    pools = defaultdict(list)
-    for node in analysis.nodes:
-        if node.pool and not node.virtual:
-            pools[node.pool].append(node)
-    for pool, nodes in pools.items():
-        yield Subject("pool", pool), {m: Resources.total(getattr(n, m) for n in nodes).numbers() for m in _SUPPLY}
+        yield (
+            Subject("gpu", gpu=row.key),
+            _counts(row, analysis.use.kinds, "capacity", *_SUPPLY) | _gpu_ceiling(row, growing),
+        )
+    for pool in analysis.pools:
+        growth = _ceiling(pool.allocatable, [] if pool.addable is None else [pool])
+        yield Subject("pool", pool.name), _maps(pool, *_SUPPLY) | growth
     for use in analysis.namespaces:
-        yield Subject("namespace", use.name), _maps(use, "requested", "pending", "waiting", "quota", "quota_left")
+        queued = _maps(use, *(name for name in _QUEUED if getattr(use, name)))
+        yield (
+            Subject("namespace", use.name),
+            _maps(use, "requested", "pending", "waiting", "quota", "quota_left") | queued,
+        )
         for gpus in use.gpus:
             yield (
                 Subject("namespace-gpu", use.name, gpus.key),
                 _counts(gpus, analysis.use.namespaces.get(use.name, {}), "requested"),
             )
+
+
+def _ceiling(allocatable: Resources, pools: Sequence[PoolRow]) -> Values:
+    """What there is and what these pools may add; and 1 for each resource that they may add without limit."""
+    ceiling = Resources.total([allocatable, *(pool.addable for pool in pools if pool.addable)]).numbers()
+    return {"ceiling": ceiling, "unlimited": {name: 1 for pool in pools for name in pool.unlimited}} if pools else {}
+
+
+def _gpu_ceiling(row: GpuRow, pools: Sequence[PoolRow]) -> Values:
+    counts = [each.count for pool in pools for each in pool.addable_gpus or () if each.key == row.key]
+    ceiling: dict[str, Number] = {row.resource: row.allocatable + sum(filter(None, counts))}
+    return {"ceiling": ceiling, "unlimited": {row.resource: 1} if None in counts else {}} if counts else {}
 
 
 def _maps(row: object, *names: str) -> Values:
@@ -77,6 +96,7 @@ def _maps(row: object, *names: str) -> Values:
 def _counts(row: GpuRow | GpuUse, measured: Mapping[str, Use], *names: str) -> Values:
     """Pods that can never fit are in no kind's demand, so all of it is waiting."""
     counts = {name: getattr(row, name) for name in names} | {"pending": row.pending, "waiting": row.pending}
+    counts["queued"] = row.queued or 0
     if use := measured.get(row.key):
         counts["idle"] = use.idle
     return {name: {row.resource: count} for name, count in counts.items()}
@@ -91,8 +111,10 @@ def fold(parts: Sequence[tuple[Folded, float]]) -> Folded:
     blank: Values = {name: {} for part, _ in parts for name in part.mean}
     folded = Folded(deepcopy(blank), deepcopy(blank), blank)
     for name, resource in _cells(part.high for part, _ in parts):
-        # Where a quota is absent there was none; where anything else is, it was zero.
-        spans = [(p, n) for p, n in parts if resource in p.high.get(name, {}) or not name.startswith("quota")]
+        # Where a quota is absent there was none, and so with a ceiling; where anything else is, it was zero.
+        spans = [
+            (p, n) for p, n in parts if resource in p.high.get(name, {}) or not name.startswith(("quota", "ceiling"))
+        ]
         low, mean, high = ([p[stat].get(name, {}).get(resource, 0) for p, _ in spans] for stat in range(3))
         seconds = sum(length for _, length in spans)
         weighted = sum(value * length for value, (_, length) in zip(mean, spans, strict=True))
@@ -117,6 +139,8 @@ def trend_point(
     point = TrendPoint(time, read(whole, "allocatable"), read(own, "requested"), read(whole, "free"))
     if "pending" in whole or not whole:  # A pending pod belongs to no pool.
         point = replace(point, pending=read(own, "pending"), waiting=read(own, "waiting"))
+    if "queued" in whole:
+        point = replace(point, queued=read(own, "queued"))
     if quota and "quota_left" not in quota:
         return replace(point, allocatable=None, free=None)
     if quota and resource in quota["quota_left"]:
@@ -134,7 +158,11 @@ def at_most(points: Sequence[TrendPoint], limit: int) -> list[TrendPoint]:
     kept = []
     for run in (points[start : start + size] for start in range(0, len(points), size)):
         known = [point for point in run if point.requested is not None]
-        chosen = [max(known, key=lambda point: (point.requested or 0) + (point.waiting or 0))] if known else []
+        chosen = (
+            [max(known, key=lambda point: (point.requested or 0) + (point.waiting or 0) + (point.queued or 0))]
+            if known
+            else []
+        )
         gap = next((point for point in run if point.requested is None), None)
         chosen += [gap] if gap else [max(known, key=lambda point: point.requested or 0)]
         kept += sorted({*chosen}, key=lambda point: point.time)

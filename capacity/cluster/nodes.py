@@ -2,16 +2,19 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from capacity.cluster.devices import Device
 from capacity.cluster.taints import BOOTING_PREFIXES, CONTROL_PLANE_KEYS, CORDON, LEAVING_PREFIXES, Taint
 from capacity.resources import Resources
+from capacity.resources.names import is_extended
 
 NodeState = Literal["open", "virtual", "leaving", "booting", "not-ready", "cordoned", "control-plane"]
 
 HOSTNAME = "kubernetes.io/hostname"
+KARPENTER_POOL = "karpenter.sh/nodepool"
 POOL_LABELS = (
-    "karpenter.sh/nodepool",
+    KARPENTER_POOL,
     "eks.amazonaws.com/nodegroup",
     "alpha.eksctl.io/nodegroup-name",
     "cloud.google.com/gke-nodepool",
@@ -76,3 +79,21 @@ class Node(Struct, frozen=True, gc=False):
 
     def _is_tainted(self, prefixes: tuple[str, ...]) -> bool:
         return bool(self.taints) and any(taint.repels and taint.key.startswith(prefixes) for taint in self.taints)
+
+
+def as_new(node: Node, name: str) -> Node:
+    """A healthy, open node like this one."""
+    devices = node.capacity.only(filter(is_extended, node.capacity))
+    own_name = {key: name for key, value in node.labels.items() if key == HOSTNAME or value == node.name}
+    return replace(
+        node,
+        name=name,
+        labels=node.labels | own_name,
+        allocatable=node.allocatable.merge(devices),
+        taints=tuple(taint for taint in node.taints if not taint.is_passing),
+        ready=True,
+        unschedulable=False,
+        deleting=False,
+        created=None,
+        is_new=False,
+    )

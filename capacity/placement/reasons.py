@@ -1,9 +1,10 @@
 """Blockers as a funnel: how many nodes are left after each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from capacity.placement.filtering import Outcome
 from capacity.placement.nodetable import Mask, NodeTable
@@ -42,6 +43,11 @@ def reasons_for(now: Outcome, empty: Outcome, nodes: NodeTable) -> list[Reason]:
         *_funnel(empty.blockers, nodes.every(), nodes, lasting=True),
         *_funnel(passing, ~nodes.every(), nodes, lasting=False),
     ]
+
+
+def private_reasons(reasons: Iterable[Reason], shows: Callable[[str], bool]) -> list[Reason]:
+    """For a reader who may see only some namespaces."""
+    return [each if not each.namespace or shows(each.namespace) else replace(each, namespace="") for each in reasons]
 
 
 def _funnel(blockers: list[Blocker], left: Mask, nodes: NodeTable, *, lasting: bool) -> Iterator[Reason]:

@@ -4,18 +4,18 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import msgspec
 import numpy as np
 
-from capacity.cluster.nodes import HOSTNAME, Node
+from capacity.cluster.nodes import Node, as_new
 from capacity.cluster.pods import Pod
+from capacity.cluster.pools import Pool, pools_of
+from capacity.cluster.queueing import Queues
 from capacity.cluster.snapshot import Cluster
 from capacity.placement.devicetable import DeviceTable
 from capacity.placement.layers import Layer, Moves, Residents
 from capacity.placement.nodetable import Counts, Mask, NodeTable, is_cordoned
 from capacity.placement.podindex import PodIndex
 from capacity.placement.queries import Query
-from capacity.resources.names import is_extended
 
 T = TypeVar("T")
 M = TypeVar("M")
@@ -33,6 +33,8 @@ class Scene:
     nodes: NodeTable
     bound: PodIndex
     devices: DeviceTable
+    pools: Sequence[Pool]
+    queues: Queues
     nominated: Sequence[Pod]
     cordoned: Mask
     lasting: Residents
@@ -50,9 +52,8 @@ class Scene:
         nominated = [pod for pod in cluster.pending if pod.nominated_node in nodes.position]
         residents = Residents(bound, np.ones(len(bound.pods), dtype=np.int64), nodes.size)
         lasting = Residents(bound, bound.permanent, nodes.size)
-        return cls(
-            cluster, nodes, bound, DeviceTable(cluster), nominated, nodes.flag(is_cordoned), lasting, (residents,)
-        )
+        fixed = DeviceTable(cluster), pools_of(cluster), Queues(cluster)
+        return cls(cluster, nodes, bound, *fixed, nominated, nodes.flag(is_cordoned), lasting, (residents,))
 
     def remember(self, key: Hashable, work_out: Callable[[], T]) -> T:
         """A result that holds until a pod is placed or removed."""
@@ -172,7 +173,7 @@ class Scene:
     def with_copies_of(self, originals: Sequence[Node]) -> "Scene":
         """A new, healthy node like each of these, running the same DaemonSet pods."""
         copies = [
-            _copy(node, f"{node.name}+{number}") for number, node in enumerate(originals, len(self.copied_from) + 1)
+            as_new(node, f"{node.name}+{number}") for number, node in enumerate(originals, len(self.copied_from) + 1)
         ]
         nodes = NodeTable(copies, base=self.nodes)
         daemons = Moves(nodes.size)
@@ -200,18 +201,3 @@ class Scene:
         assert isinstance(moves, Moves), "fork the scene first"
         moves.add(pod, nodes, weight)
         self._memo.clear()
-
-
-def _copy(node: Node, name: str) -> Node:
-    devices = node.capacity.only(filter(is_extended, node.capacity))
-    own_name = {key: name for key, value in node.labels.items() if key == HOSTNAME or value == node.name}
-    return msgspec.structs.replace(
-        node,
-        name=name,
-        labels=node.labels | own_name,
-        allocatable=node.allocatable.merge(devices),
-        taints=tuple(taint for taint in node.taints if not taint.is_passing),
-        ready=True,
-        unschedulable=False,
-        deleting=False,
-    )

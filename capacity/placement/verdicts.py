@@ -7,19 +7,26 @@ from typing import Literal
 
 import numpy as np
 
+from capacity.accelerators import awaits_gpus, is_gpu
 from capacity.cluster.pods import DEFAULT_SCHEDULER, Pod
 from capacity.placement.filtering import Outcome, run_rules
 from capacity.placement.nodetable import UNLIMITED, Mask, is_down, is_open
 from capacity.placement.rules.hami_cards import is_hami_node
 from capacity.placement.rules.inter_pod_affinity import repellents_of
+from capacity.placement.scaling import Outlook, Scaling, nearest, openings
 from capacity.placement.scene import Scene
 from capacity.resources.names import HAMI_RESOURCES, is_extended
 
-Verdict = Literal["gated", "fits", "never", "preempts", "unavailable", "fragmented", "waiting", "unknown"]
+Verdict = Literal[
+    "gated", "fits", "never", "preempts", "scales", "capped", "unavailable", "fragmented", "waiting", "unknown"
+]
 # Why a pod that fits nowhere may yet start with nobody touching it.
-Excuse = Literal["unhealthy-devices", "new-claim"]
+Excuse = Literal["unhealthy-devices", "new-claim", "new-node"]
 
 NEW_POD = timedelta(minutes=10)
+# With one of these, no node of any size would do.
+_POD_FAULTS = ("claim-missing", "claim-lost", "claim-deleting", "claim-unbound", "device-class")
+_SCALING: dict[Outlook, Verdict] = {"arriving": "scales", "adds": "scales", "at-limit": "capped", "no-size": "unknown"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Hearing:
     by_preemption: Mask
     never_fits: bool
     excuse: Excuse | None
+    scaling: Scaling | None
 
 
 def hear(pod: Pod, scene: Scene) -> Hearing:
@@ -38,10 +46,14 @@ def hear(pod: Pod, scene: Scene) -> Hearing:
     may_try = pod.shape.may_preempt and not now.fits.any()
     if may_try and (cleared := scene.after_evicting_below(pod.shape.priority)):
         by_preemption = run_rules(pod, cleared).fits
-    verdict = _verdict(pod, scene, now, empty, by_preemption)
+    could_grow = not (now.fits.any() or by_preemption.any() or any(b.cause in _POD_FAULTS for b in empty.blockers))
+    scaling = nearest(pod, openings(pod, scene)) if could_grow else None
+    if scaling and scaling.outlook == "no-size" and empty.fits.any():
+        scaling = None
+    verdict = _SCALING[scaling.outlook] if scaling else _verdict(pod, scene, now, empty, by_preemption)
     never = verdict == "never"
     excuse = _excuse(pod, scene, empty) if never else None
-    return Hearing("gated" if pod.shape.gates else verdict, now, empty, by_preemption, never, excuse)
+    return Hearing("gated" if pod.shape.gates else verdict, now, empty, by_preemption, never, excuse, scaling)
 
 
 def case_of(pod: Pod, scene: Scene) -> Hashable:
@@ -66,7 +78,7 @@ def _verdict(pod: Pod, scene: Scene, now: Outcome, empty: Outcome, by_preemption
     if now.fits.any():
         return "unknown" if now.unchecked else "fits"
     if not empty.fits.any():
-        return "unknown" if _is_another_schedulers_resource(pod, scene) else "never"
+        return "unknown" if is_beyond_judging(pod, scene) else "never"
     if by_preemption.any():
         return "unknown" if now.unchecked else "preempts"
     if scene.nodes.flag(is_down)[empty.fits].all():
@@ -74,8 +86,10 @@ def _verdict(pod: Pod, scene: Scene, now: Outcome, empty: Outcome, by_preemption
     return "fragmented" if _is_fragmented(pod, scene, now, empty.fits & scene.nodes.flag(is_open)) else "waiting"
 
 
-def _is_another_schedulers_resource(pod: Pod, scene: Scene) -> bool:
-    """Other schedulers hand out resources that are in no node's allocatable."""
+def is_beyond_judging(pod: Pod, scene: Scene) -> bool:
+    """Pools may be there unseen, and other schedulers hand out resources that are in no node's allocatable."""
+    if "NodePool" in scene.cluster.forbidden:
+        return True
     if pod.shape.scheduler == DEFAULT_SCHEDULER:
         return False
     asked = [name for name, amount in pod.shape.requests.items() if amount]
@@ -107,6 +121,10 @@ def _excuse(pod: Pod, scene: Scene, empty: Outcome) -> Excuse | None:
     }
     if unhealthy and run_rules(pod, replace(scene.when_empty(), extra_room=unhealthy)).fits.any():
         return "unhealthy-devices"
+    if (bare := scene.nodes.flag(awaits_gpus)).any():
+        cards = {name: bare * UNLIMITED for name in pod.shape.requests if is_gpu(name)}
+        if run_rules(pod, replace(scene.when_empty(), extra_room=cards)).fits.any():
+            return "new-node"
     rest = [each.rejects for each in empty.blockers if each.cause not in ("claim-missing", "claim-unbound")]
     return "new-claim" if _is_new(pod, scene) and not np.any(rest, axis=0).all() else None
 

@@ -4,9 +4,13 @@ from msgspec import Struct, field
 
 from capacity.placement.fixes.changes import Fix
 from capacity.placement.reasons import Reason
+from capacity.placement.scaling import Scaling
 from capacity.resources import Resources
 from capacity.resources.names import Number
 from capacity.whatif.drain import DrainBlocker
+from capacity.whatif.queueing import QueueAnswer
+
+Limiter = Literal["cluster", "quota", "queue", "admission"]
 
 
 class Placement(Struct, frozen=True):
@@ -51,13 +55,15 @@ class Answer(Struct, frozen=True, kw_only=True):
     batch: dict[str, int] | None = None
     max_replicas: int | None = None
     max_replicas_exact: bool = True
-    limited_by: Literal["cluster", "quota", "admission"] | None = None
+    limited_by: Limiter | None = None
     bottleneck: str | None = None
     already_bound: int = 0
     placements: list[Placement] = []
     reasons: list[Reason] = []
     fix: Fix | None = None
     revocable: Revocable | None = None
+    queue: QueueAnswer | None = None
+    scaling: Scaling | None = None
     displaced: list[Move] = []
     blockers: list[DrainBlocker] = []
     unblocked: list[Move] = []

@@ -1,5 +1,6 @@
 """A what-if from start to end: add nodes, drain nodes, place the replicas, and see who else gets in."""
 
+import dataclasses
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -11,21 +12,28 @@ from capacity.placement.scene import Scene
 from capacity.placement.verdicts import case_of
 from capacity.resources import Resources
 from capacity.whatif.answer import Answer, Move
-from capacity.whatif.candidate import Preset, candidate_of
+from capacity.whatif.candidate import Candidate, Preset, candidate_of
 from capacity.whatif.drain import drain, drain_blockers
 from capacity.whatif.fitting import Fitting, positions
+from capacity.whatif.privacy import private_answer
 from capacity.whatif.query import Query
+from capacity.whatif.queueing import queue_choices
 from capacity.whatif.ranking import snuggest
 from capacity.whatif.revocable import idle_cpu
 
 
-def ask(snapshot: Scene, query: Query, presets: Mapping[str, Preset] | None = None) -> Answer:
-    """Nothing in `snapshot` changes, so one scene serves any number of queries."""
+def ask(
+    snapshot: Scene, query: Query, presets: Mapping[str, Preset] | None = None, namespaces: Sequence[str] | None = None
+) -> Answer:
+    """Nothing in `snapshot` changes, so one scene serves any number of queries.
+
+    The asker may be limited to some `namespaces`.
+    """
     cluster = snapshot.cluster
     drained_nodes = list(dict.fromkeys(query.drain))
     positions("drain", drained_nodes, snapshot)
     likes = positions("add_nodes", [each.like for each in query.add_nodes for _ in range(each.count)], snapshot)
-    candidate = candidate_of(query, snapshot, presets or {}) if query.places_pods else None
+    candidate = candidate_of(query, snapshot, presets or {}, namespaces) if query.places_pods else None
 
     scene = (snapshot.with_copies_of([cluster.nodes[like] for like in likes]) if likes else snapshot).fork()
     replaced = candidate.replaces if candidate else []
@@ -34,14 +42,15 @@ def ask(snapshot: Scene, query: Query, presets: Mapping[str, Preset] | None = No
     scene, answer = drained.scene, Answer(fits=True)
     if candidate:
         idle = idle_cpu(snapshot) if query.revocable else None
-        fitting = Fitting(query, candidate, scene, idle)
+        fittings = (Fitting(query, each, scene, idle) for each in _through_queues(candidate, scene))
+        fitting = max(fittings, key=_merit)
         scene, answer = fitting.after, fitting.answer
 
     unchecked = [*answer.unchecked, *drained.unchecked]
     if drained.homes and "PodDisruptionBudget" in cluster.forbidden:
         unchecked.append("PodDisruptionBudget")
     added = scene.nodes.named(scene.copied_from)
-    return replace(
+    answer = replace(
         answer,
         fits=answer.fits and not drained.homeless,
         displaced=[Move(pod.namespace, pod.name, node) for pod, node in drained.homes],
@@ -49,6 +58,22 @@ def ask(snapshot: Scene, query: Query, presets: Mapping[str, Preset] | None = No
         unblocked=list(_unblocked(snapshot, scene.fork(), added, replaced)) if likes else [],
         unchecked=list(dict.fromkeys(unchecked)),
     )
+    return answer if namespaces is None else private_answer(answer, namespaces.__contains__)
+
+
+def _through_queues(candidate: Candidate, scene: Scene) -> list[Candidate]:
+    """The pod as each flavor would change it; or as it is, in a namespace without queues."""
+    running = sum(pod.node is not None for pod in candidate.replaces)
+    return [
+        dataclasses.replace(candidate, pod=replace(candidate.pod, shape=each.assignment.shape), queue=each)
+        for each in queue_choices(candidate.pod, candidate.namespace, running, scene)
+    ] or [candidate]
+
+
+def _merit(fitting: Fitting) -> tuple[int, int, int]:
+    """Of flavors that take equally many, the one with free nodes tells best what is in the way."""
+    answer = fitting.answer
+    return answer.max_replicas or 0, answer.queue.max_replicas_borrowing if answer.queue else 0, fitting.room
 
 
 def _release(pods: Sequence[Pod], scene: Scene) -> None:

@@ -1,6 +1,6 @@
 """The pod that a query asks about."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
@@ -26,6 +26,7 @@ from capacity.whatif import admission
 from capacity.whatif.gpus import GpuMeaning, tolerations_for
 from capacity.whatif.manifest import Manifest, parse_manifest
 from capacity.whatif.query import Query
+from capacity.whatif.queueing import QueueChoice
 
 REPLICA_LABEL = {"what-if replica": "true"}  # Not a valid key, so no real pod has it.
 _SPELLINGS = {
@@ -54,21 +55,29 @@ class Candidate:
     gpu_kinds: list[GpuKind] = field(default_factory=list)  # If only these will do.
     replaces: list[Pod] = field(default_factory=list)  # The manifest's own pods that exist already.
     notes: list[str] = field(default_factory=list)
+    queue: QueueChoice | None = None
 
 
-def candidate_of(query: Query, scene: Scene, presets: Mapping[str, Preset]) -> Candidate:
+def candidate_of(
+    query: Query, scene: Scene, presets: Mapping[str, Preset], allowed: Sequence[str] | None = None
+) -> Candidate:
+    """`allowed` are the namespaces that the asker may see, if not all."""
     cluster = scene.cluster
     if query.preset and query.preset not in presets:
         raise FieldError("preset", f"no preset named {query.preset!r}; {choices(query.preset, presets)}")
-    if query.manifest is None:
+    manifest = None if query.manifest is None else parse_manifest(query.manifest)
+    named = query.namespace or (manifest.namespace if manifest else "")
+    if allowed is not None and named and named not in allowed:
+        raise FieldError("namespace", f"is not one that you may see; {choices(named, allowed)}")
+    if manifest is None:
         found = _from_requests(query, presets[query.preset] if query.preset else Preset({}), scene)
     else:
-        found = _from_manifest(query, parse_manifest(query.manifest), cluster)
+        usual = allowed[0] if allowed and "default" not in allowed else "default"
+        found = _from_manifest(query, manifest, named or usual, cluster)
     if found.namespace and found.namespace not in cluster.namespace_labels:
         if query.namespace and cluster.knows("Namespace"):
-            raise FieldError(
-                "namespace", f"none is named {query.namespace!r}; {choices(query.namespace, cluster.namespace_labels)}"
-            )
+            known = [name for name in cluster.namespace_labels if allowed is None or name in allowed]
+            raise FieldError("namespace", f"none is named {query.namespace!r}; {choices(query.namespace, known)}")
         found.notes.append(f"Nothing is known of the namespace {found.namespace}, so no quota binds.")
     ports = found.pod.shape.host_ports + (tuple(map(HostPort, query.ports)) if isinstance(query.ports, list) else ())
     shape = replace(found.pod.shape, host_ports=ports)
@@ -133,8 +142,8 @@ def _from_requests(query: Query, preset: Preset, scene: Scene) -> Candidate:
     )
 
 
-def _from_manifest(query: Query, manifest: Manifest, cluster: Cluster) -> Candidate:
-    namespace, labels = query.namespace or manifest.namespace or "default", manifest.labels | query.labels
+def _from_manifest(query: Query, manifest: Manifest, namespace: str, cluster: Cluster) -> Candidate:
+    labels = manifest.labels | query.labels
     try:
         stated = shape_of(manifest.spec).requests
     except InputError as error:

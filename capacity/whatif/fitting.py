@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
-from capacity.accelerators import gpus_in
+from capacity.accelerators import gpus_in, offers_of
+from capacity.accelerators.models import is_model
+from capacity.cluster.nodes import Node
 from capacity.cluster.pods import Pod
 from capacity.cluster.quotas import Allowance
 from capacity.errors import FieldError, choices
@@ -18,11 +19,12 @@ from capacity.placement.nodetable import UNLIMITED, Counts, Mask
 from capacity.placement.reasons import Reason, reasons_for
 from capacity.placement.replicas import Most, Placer
 from capacity.placement.rules.dynamic_resources import claimed_gpus
+from capacity.placement.scaling import Scaling, nearest, openings
 from capacity.placement.scene import Scene
 from capacity.resources.layers import batch_units
 from capacity.resources.names import CPU, to_number
 from capacity.whatif.admission import quota_room
-from capacity.whatif.answer import Answer, Placement, Revocable
+from capacity.whatif.answer import Answer, Limiter, Placement, Revocable
 from capacity.whatif.candidate import Candidate
 from capacity.whatif.conditions import rules_for
 from capacity.whatif.query import Query
@@ -30,6 +32,7 @@ from capacity.whatif.ranking import ranked
 from capacity.wording.units import amount, counted
 
 FDS = "fds"
+_BINDING_KINDS = ("ResourceQuota", "LimitRange", "ClusterQueue", "LocalQueue", "ResourceFlavor")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ def positions(field: str, names: Sequence[str], scene: Scene) -> list[int]:
     return [scene.nodes.position[name] for name in names]
 
 
+def _has_model(node: Node, model: str) -> bool:
+    return any(is_model(model, offer.kind.model) for offer in offers_of(node))
+
+
 class Fitting:
     """`answer` is the result, and `after` the scene with the replicas in it."""
 
@@ -56,7 +63,9 @@ class Fitting:
         self._uncounted_fds = scene.nodes.allocatable(FDS) == 0
         self._scene = replace(scene, extra_room={FDS: self._uncounted_fds * UNLIMITED})
         self._quotas = self._quota_room(self._pod)
-        self._allowed = 0 if candidate.refusals else self._quotas[0][0] if self._quotas else UNLIMITED
+        self._by_quota = self._quotas[0][0] if self._quotas else UNLIMITED
+        self._by_queue = candidate.queue.room("left") if candidate.queue else UNLIMITED
+        self._allowed = 0 if candidate.refusals else min(self._by_quota, self._by_queue)
 
         firm = attempt = self._attempt()
         if idle is not None:
@@ -65,6 +74,7 @@ class Fitting:
             # Idle CPU can be taken back at any moment, so it is borrowed only if it has to be.
             attempt = replace(firm, most=generous.most) if len(firm.placed) == candidate.replicas else generous
         self.after = replace(attempt.after, extra_room={})
+        self.room = attempt.most.copies  # On the nodes, whatever the quotas say.
         self.answer = self._answer(attempt, self._revocable(firm, attempt, idle) if query.revocable else None)
 
     def _quota_room(self, pod: Pod) -> list[tuple[int, Allowance]]:
@@ -75,7 +85,7 @@ class Fitting:
         placer = Placer(self._pod, self._scene, self._rules, query.max_nodes, among)
         roomiest = np.argsort(-placer.room, kind="stable")[: query.max_nodes] if query.max_nodes else None
         placer.place(wanted, ranked(query.rank == "pack", *self._preferences()))
-        attempt = _Attempt(placer.placed, placer.scene, placer.most(self._allowed + 1), placer.bottleneck)
+        attempt = _Attempt(placer.placed, placer.scene, placer.most(self._by_quota + 1), placer.bottleneck)
         if roomiest is None or among is not None:
             return attempt
         # With only so many nodes to use, the best ranked ones may not be those that hold the most.
@@ -115,12 +125,14 @@ class Fitting:
         claimed = sum(
             count for count, kinds in claimed_gpus(self._pod, self._scene, self._scene.nodes.every()) if kinds
         )
-        limited_by: Literal["cluster", "quota", "admission"] = "cluster"
+        limited_by: Limiter = "cluster"
         bottleneck = attempt.bottleneck
         if candidate.refusals:
             limited_by, bottleneck = "admission", None
-        elif self._allowed <= attempt.most.copies:
+        elif self._by_quota <= min(attempt.most.copies, self._by_queue):
             limited_by, bottleneck = "quota", self._quotas[0][1].line.key
+        elif candidate.queue and self._by_queue <= attempt.most.copies:
+            limited_by, bottleneck = "queue", candidate.queue.tightest.resource
         return Answer(
             fits=fits,
             namespace=candidate.namespace,
@@ -137,9 +149,20 @@ class Fitting:
             reasons=[] if fits else list(self._reasons(attempt)),
             fix=None if fits and not self._pod.shape.slips else self._fix(most),
             revocable=revocable,
+            queue=candidate.queue.answer(min(attempt.most.copies, self._by_quota)) if candidate.queue else None,
+            scaling=None if attempt.most.copies >= candidate.replicas else self._scaling(attempt),
             unchecked=list(self._unchecked(attempt)),
             notes=candidate.notes,
         )
+
+    def _scaling(self, attempt: _Attempt) -> Scaling | None:
+        """An autoscaler sees only what is in a pod's spec, which `where` and `max_nodes` are not."""
+        if self._query.where or self._query.max_nodes or self._candidate.refusals:
+            return None
+        found, model = openings(self._pod, attempt.after), self._candidate.gpu_model
+        if model:
+            found = (each for each in found if each.size and _has_model(each.size.node, model))
+        return nearest(self._pod, found)
 
     def _reasons(self, attempt: _Attempt) -> Iterator[Reason]:
         """Why the next replica has no place."""
@@ -152,6 +175,8 @@ class Fitting:
                     "ResourceQuota", "quota", size, 0, asked=to_number(name, asked), most=to_number(name, each.left),
                     subject=f"{each.quota.name} has {amount(name, to_number(name, each.left))} of {each.line.key} left",
                 )  # fmt: skip
+        if self._candidate.queue and self._by_queue < wanted:
+            yield self._candidate.queue.reason(wanted, size)
         if attempt.most.copies >= wanted:
             return
         now = run_rules(self._pod, attempt.after, self._rules)
@@ -187,4 +212,4 @@ class Fitting:
         if self._pod.shape.requests.amount(FDS) and self._uncounted_fds[attempt.placed or slice(None)].any():
             yield FDS
         if self._candidate.namespace:
-            yield from (kind for kind in ("ResourceQuota", "LimitRange") if kind in self._scene.cluster.forbidden)
+            yield from (kind for kind in _BINDING_KINDS if kind in self._scene.cluster.forbidden)

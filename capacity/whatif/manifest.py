@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from capacity.cluster.devices import ClaimRef, DeviceNeeds
+from capacity.cluster.queues import QUEUE_LABEL
 from capacity.cluster.storage import Claim
 from capacity.errors import FieldError, InputError
 from capacity.sources.documents import read_documents
@@ -87,6 +88,7 @@ def parse_manifest(given: dict[str, Any] | str) -> Manifest:
     except InputError as error:
         raise FieldError("manifest", f"a volume claim's {error}") from None
     labels = {key: value.format(identity.name) for key, value in added_labels.items()}
+    labels |= {key: value for key, value in identity.labels.items() if key == QUEUE_LABEL}
     return Manifest(
         kind=workload["kind"],
         name=identity.name,

@@ -7,7 +7,8 @@ from capacity.whatif.drain import DrainBlocker, Hazard
 from capacity.whatif.query import Query
 from capacity.wording.fixes import worded_fix
 from capacity.wording.reasons import last_straw, worded_reasons
-from capacity.wording.units import counted, listing, number, resource_name
+from capacity.wording.scaling import scaling_sentence
+from capacity.wording.units import counted, listing, number, pod_name, resource_name
 
 _HAZARDS: dict[Hazard, str] = {
     "disruption-budget": "its disruption budget {} would stall the drain",
@@ -29,7 +30,8 @@ def worded_answer(answer: Answer, query: Query) -> Answer:
 
 
 def _hazard(blocker: DrainBlocker) -> str:
-    return f"{blocker.namespace}/{blocker.name}: {_HAZARDS[blocker.kind].format(blocker.subject)}"
+    hazard = _HAZARDS[blocker.kind].format(blocker.subject or "its Job" * (blocker.kind == "job-restarts"))
+    return f"{pod_name(blocker.namespace, blocker.name)}: {' '.join(hazard.split())}"
 
 
 def _summary(answer: Answer, query: Query) -> Iterator[str]:
@@ -52,14 +54,15 @@ def _drain(answer: Answer) -> Iterator[str]:
     else:
         yield "No pod would have to move"
     if troubled := len({(each.namespace, each.name) for each in answer.blockers}):
-        yield f"{counted(troubled, 'pod')} would stall the drain or lose work"
+        at_least = "" if all(each.name for each in answer.blockers) else "At least "
+        yield f"{at_least}{counted(troubled, 'pod')} would stall the drain or lose work"
 
 
 def _replicas(answer: Answer) -> Iterator[str]:
     placed = sum(each.replicas for each in answer.placements)
     if placed == answer.replicas:
         yield "It fits" if placed == 1 else f"All {placed:,} replicas fit, on {counted(len(answer.placements), 'node')}"
-        limit = "the quota on " if answer.limited_by == "quota" else ""
+        limit = {"quota": "the quota on ", "queue": "its queue's "}.get(answer.limited_by or "", "")
         why = f", limited by {limit}{resource_name(answer.bottleneck)}" if answer.bottleneck else ""
         yield f"{'Up to' if answer.max_replicas_exact else 'At least'} {answer.max_replicas:,} would{why}"
     else:
@@ -67,6 +70,10 @@ def _replicas(answer: Answer) -> Iterator[str]:
         yield some if placed else "It does not fit"
         why = last_straw(answer.reasons)
         yield f"As for the next, {why[0].lower()}{why[1:]}" if placed and why else why
+    if answer.queue and answer.queue.max_replicas_borrowing > (answer.max_replicas or 0):
+        yield f"With quota borrowed from its cohort, {answer.queue.max_replicas_borrowing:,} would fit"
+    if answer.scaling:
+        yield scaling_sentence(answer.scaling)
     if answer.already_bound:
         yield f"That includes its {counted(answer.already_bound, 'pod')} bound already"
     if answer.revocable and answer.revocable.idle_cpu is None:

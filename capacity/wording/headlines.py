@@ -6,6 +6,7 @@ from capacity.analysis.analyse import Totals
 from capacity.analysis.gpus import GpuRow
 from capacity.analysis.namespaces import NamespaceRow
 from capacity.analysis.nodes import NodeRow
+from capacity.analysis.pools import PoolRow
 from capacity.resources import Resources
 from capacity.resources.names import CPU, MEMORY, to_number
 from capacity.wording.units import counted, figure, gpu_name, listing, size
@@ -40,10 +41,26 @@ def largest_job(gpus: Sequence[GpuRow]) -> str:
 
 
 def pending_headline(totals: Totals) -> str:
-    if not totals.pending_pods:
-        return "No pod is pending."
-    pending = f"{counted(totals.pending_pods, 'pod is', 'pods are')} pending"
+    pending = (
+        f"{counted(totals.pending_pods, 'pod is', 'pods are')} pending" if totals.pending_pods else "No pod is pending"
+    )
     return f"{pending}, and {totals.flagged:,} can never fit." if totals.flagged else f"{pending}."
+
+
+def queued_headline(totals: Totals) -> str:
+    if not totals.queued_work:
+        return "Nothing is queued."
+    queued = f"{counted(totals.queued_work, 'workload is', 'workloads are')} queued"
+    return f"{queued}, and {totals.queued_flagged:,} can never start." if totals.queued_flagged else f"{queued}."
+
+
+def pools_headline(pools: Sequence[PoolRow]) -> str:
+    if not pools:
+        return "No node belongs to a pool."
+    growing, full = [pool for pool in pools if pool.autoscaler], [pool.name for pool in pools if pool.at_limit]
+    autoscaled = f"{counted(len(pools), 'pool')}, {len(growing) or 'none'} of them autoscaled."
+    limits = f" {listing(full[:MODELS_NAMED], len(full))} {'is at its' if len(full) == 1 else 'are at their'} limit."
+    return autoscaled + (limits if full else "")
 
 
 def namespace_headline(row: NamespaceRow) -> str:
@@ -55,9 +72,13 @@ def namespace_headline(row: NamespaceRow) -> str:
     named = [f"{each.obtainable:,} {gpu_name(each, row.gpus)}" for each in gpus[:MODELS_NAMED]]
     # One quota covers several models, so their figures are alternatives and not a sum.
     some = f"{' or '.join(named)}, with " if named else ""
-    why = "its quota allows no more" if all(each.limited_by == "quota" for each in row.gpus) else "none is free for it"
+    limiters = {each.limited_by for each in row.gpus}
+    why = "its quota allows no more" if limiters == {"quota"} else "none is free for it"
+    why = "its queue is full" if "queue" in limiters else why
+    loans = [f"{each.borrowable:,} {gpu_name(each, row.gpus)}" for each in row.gpus if each.borrowable]
+    loan = f" Its queue could borrow {' or '.join(loans[:MODELS_NAMED])} more." if loans else ""
     none = f" It can get no GPU: {why}." if row.gpus and not named else ""
-    return f"It can still get {some}{_cpu_and_memory(row.headroom)}.{none}"
+    return f"It can still get {some}{_cpu_and_memory(row.headroom)}.{none}{loan}"
 
 
 def node_headline(row: NodeRow) -> str:

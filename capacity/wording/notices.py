@@ -26,7 +26,7 @@ _WITHOUT = {
 
 def message_of(notice: Notice) -> str:
     nodes = f"{counted(notice.count, 'node')} ({listing(notice.nodes, notice.count)})"
-    pods = f"{counted(notice.count, 'pod')} ({listing(notice.pods, notice.count)})"
+    pods = counted(notice.count, "pod") + (f" ({listing(notice.pods, notice.count)})" if notice.pods else "")
     match notice.code:
         case "no-pods":
             return "The dump has no pods, so every node looks empty. Add `pods` and -A to the kubectl command."

@@ -20,7 +20,7 @@ def worded_plan(plan: Plan, most_nodes: int | None = None) -> Plan:
 
 
 def _worded(move: PlannedMove, step: Step) -> PlannedMove:
-    parts = [f"{move.workload} starts {'over' if move.workload.startswith('Job/') else 'a new pod'}"]
+    parts = [f"{move.workload or 'Its owner'} starts {'over' if move.workload.startswith('Job/') else 'a new pod'}"]
     if move.model != step.model:
         parts.append(f"gets {short_name(move.model)} in place of {short_name(step.model)}")
     if move.loses_local_data:

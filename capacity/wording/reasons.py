@@ -28,6 +28,7 @@ POD_CAUSES = {
     "claim-in-use": "Its claim {subject} is ReadWriteOncePod, and another pod is using it",
     "device-class": "There is no DeviceClass named {subject}",
     "quota": "Quota {subject}",
+    "queue": "Its queue {subject}",
     "refused": "The API server would refuse it: {subject}",
     "room": "There is room for only {subject}",
     "max-nodes": "It may use no more than {subject}",

@@ -88,6 +88,11 @@ def gpu_name(kind: GpuKind, among: Sequence[GpuKind] = ()) -> str:
     return " ".join(filter(None, words))
 
 
+def pod_name(namespace: str, name: str | None) -> str:
+    """Both are empty for a pod that the reader may not see."""
+    return f"{namespace}/{name}" if namespace else "another namespace's pod"
+
+
 def other_resources(names: Iterable[str]) -> list[str]:
     """All but GPUs, which are only ever shown by model."""
     return sorted((name for name in names if not is_gpu(name)), key=by_importance)

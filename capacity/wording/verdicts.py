@@ -1,42 +1,52 @@
-from capacity.analysis.pending import Judgement, PendingFacts
+from capacity.analysis.pending import SLOW_SCALING, Judgement, PendingFacts
 from capacity.cluster.pods import DEFAULT_SCHEDULER
 from capacity.placement.verdicts import Verdict
 from capacity.wording.reasons import last_straw, sentence
-from capacity.wording.units import counted, listing
+from capacity.wording.scaling import scaling_sentence
+from capacity.wording.units import counted, duration, listing
 
 # Most urgent first: a short name, and what it means.
 VERDICTS: dict[Verdict, tuple[str, str]] = {
     "never": ("Never fits", "No node could take it, even if the node were empty."),
+    "capped": ("Pool at limit", "An autoscaled pool could add a node for it, but is at its limit."),
     "unavailable": ("Nodes down", "Every node that could take it is cordoned or not ready."),
     "fragmented": ("Fragmented", "Enough is free in all, but on no single node."),
     "waiting": ("Waiting", "It fits once other pods finish or move."),
-    "unknown": ("Unknown", "A rule that it uses could not be checked."),
+    "unknown": ("Unknown", "A rule that it uses could not be checked, or the size of a pool's nodes is not known."),
     "gated": ("Gated", "A scheduling gate holds it back, so the scheduler has not tried it."),
+    "scales": ("Scaling up", "An autoscaled pool could add a node for it."),
     "preempts": ("Preempts", "It fits once pods of lower priority are evicted."),
     "fits": ("Fits now", "A node has room for it, so it should start soon."),
 }
 _EXCUSES = {
     "unhealthy-devices": "It would fit if unhealthy devices recovered",
     "new-claim": "The pod is new, so its claim may still arrive",
+    "new-node": "It would fit on a new node that has not advertised its GPUs yet",
 }
 
 
-def urgency(verdict: Verdict, *, flagged: bool) -> int:
+def urgency(verdict: Verdict, *, flagged: bool, stuck: bool) -> int:
     """A sort key: what needs somebody to act comes first."""
-    return 0 if flagged else 1 + list(VERDICTS).index(verdict)
+    return 0 if flagged else 1 if stuck else 1 + list(VERDICTS).index(verdict)
 
 
 def summary_of(pod: PendingFacts, judgement: Judgement) -> str:
     """The answer to "why is it pending?" in a sentence or two."""
     reasons = [reason for reason in judgement.reasons if reason.cause != "gate"]
     parts = [sentence(reason) for reason in judgement.reasons if reason.cause == "gate"]
-    if judgement.fitting_nodes:
+    if pod.scaling and pod.scaling.outlook != "no-size":
+        parts.append(scaling_sentence(pod.scaling))
+    elif judgement.fitting_nodes:
         passes = "passes the other rules on" if pod.unchecked else "fits on"
         parts.append(f"It {passes} {counted(judgement.fitting_nodes, 'node')} now")
     else:
         parts.append(last_straw(reasons))
     if pod.verdict == "preempts":
         parts.append("It can evict pods of lower priority")
+    if pod.scaling and pod.scaling.outlook == "no-size":
+        parts.append(scaling_sentence(pod.scaling))
+    if pod.stuck and pod.verdict == "scales":
+        parts.append(f"It has had none for over {duration(SLOW_SCALING)}")
     if pod.excuse:
         parts.append(_EXCUSES[pod.excuse])
     if pod.unchecked:

@@ -1,14 +1,15 @@
 from django.urls import include, path
 from rest_framework.routers import SimpleRouter
 
-from dashboard.api import clusters, gpus, snapshots, trends, whatif
+from dashboard.api import budgets, clusters, gpus, snapshots, trends, whatif
 from dashboard.api.rows import detail_view, list_view
-from dashboard.history.listings import DEVICES, GPUS, NAMESPACES, NODES, PENDING, PODS
+from dashboard.history.listings import DEVICES, GPUS, NAMESPACES, NODES, PENDING, PODS, POOLS, QUEUED
 
 app_name = "api"
 
 router = SimpleRouter()
 router.register("presets", whatif.Presets)
+router.register("budgets", budgets.Budgets)
 
 of_a_cluster = [
     path("", clusters.ClusterDetail.as_view(), name="cluster"),
@@ -25,6 +26,10 @@ of_a_cluster = [
     path("pending/<str:namespace>/<str:name>/", detail_view(PENDING, "pending", "pending pod"), name="pending-pod"),
     path("pods/", list_view(PODS, "pods", "Unfinished pods"), name="pods"),
     path("pods/<str:namespace>/<str:name>/", detail_view(PODS, "pods", "pod"), name="pod"),
+    path("pools/", list_view(POOLS, "pools", "Pools, and how far they may grow"), name="pools"),
+    path("pools/<str:name>/", detail_view(POOLS, "pools", "pool"), name="pool"),
+    path("queued/", list_view(QUEUED, "queued", "Work that waits before it has pods"), name="queued"),
+    path("queued/<str:namespace>/<str:kind>/<str:name>/", detail_view(QUEUED, "queued", "queued work"), name="work"),
     path("snapshots/", snapshots.Snapshots.as_view(), name="snapshots"),
     path("trends/", trends.Trends.as_view(), name="trends"),
     path("fit/", whatif.Fit.as_view(), name="fit"),

@@ -1,5 +1,4 @@
 from drf_spectacular.utils import extend_schema
-from rest_framework import filters, viewsets
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -8,7 +7,8 @@ from capacity.whatif.answer import Answer
 from capacity.whatif.query import MAX_BYTES, Query, read_query_fields
 from dashboard.access.visibility import visible_cluster
 from dashboard.api.base import View
-from dashboard.api.formats import AnyBodyParser, CsvRenderer, JsonRenderer
+from dashboard.api.formats import AnyBodyParser, JsonRenderer
+from dashboard.api.saved import SavedByAdmins
 from dashboard.api.schema import ref, replies
 from dashboard.whatif.asking import answer_for
 from dashboard.whatif.models import Preset
@@ -18,6 +18,7 @@ from dashboard.whatif.presets import PresetSerializer
 class Fit(View):
     parser_classes = (AnyBodyParser,)
     renderer_classes = (JsonRenderer,)
+    throttle_scope = "fit"
 
     def most_bytes(self) -> int:
         return MAX_BYTES
@@ -40,14 +41,9 @@ class Fit(View):
 
 
 @extend_schema(tags=["what-if"])
-class Presets(viewsets.ModelViewSet[Preset]):
+class Presets(SavedByAdmins[Preset]):
     """Saved requests, which a what-if names in `preset`."""
 
     queryset = Preset.objects.all()
     serializer_class = PresetSerializer
-    renderer_classes = (JsonRenderer, CsvRenderer)
-    filter_backends = (filters.SearchFilter, filters.OrderingFilter)
     search_fields = ordering_fields = ("name", "gpu_model")
-
-    def columns(self) -> list[str]:
-        return PresetSerializer.Meta.fields

@@ -17,7 +17,7 @@ COMMANDS = (
     "token",
     "manage",
 )
-SECTIONS = ("gpus", "namespaces", "nodes", "devices", "pending")
+SECTIONS = ("gpus", "namespaces", "nodes", "devices", "pending", "pools", "queued")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -21,6 +21,7 @@ from capacity.whatif.plan import Plan
 from capacity.wording import units
 from capacity.wording.headlines import gpu_headline, pending_headline
 from capacity.wording.reasons import funnel_line
+from capacity.wording.scaling import growth_text, limit_text
 from capacity.wording.verdicts import urgency
 from dashboard.cli import printable
 
@@ -90,6 +91,15 @@ def print_report(report: Report, section: str | None = None) -> None:
         screen.table("Cards", ("Node", "Id", "Model", "Free memory>", "Use>", "Held by"), map(_device, report.devices))
     if section in (None, "pending") and report.pending:
         _print_pending(screen, report.pending, most)
+    if section in (None, "queued"):
+        work = sorted(report.queued, key=lambda row: not row.flagged)[:most]
+        lines = ((f"{row.namespace}/{row.workload or row.name}", row.verdict, row.summary) for row in work)
+        screen.table("Queued", ("Work", "Verdict", "Why"), lines)
+        screen.rest(len(report.queued), len(work), "queued")
+    if section in (None, "pools"):
+        pools = [row for row in report.pools if section or row.autoscaler]
+        sizes = ((row.name, row.nodes, row.gpu_cards, limit_text(row.limit), growth_text(row)) for row in pools)
+        screen.table("Pools", ("Name", "Nodes>", "GPUs>", "Limit", "Could still add"), sizes)
 
 
 def _figure(resources: Resources | None, name: str) -> str:
@@ -111,7 +121,8 @@ def _device(row: DeviceRow) -> list[object]:
 def _namespace(row: NamespaceRow) -> list[object]:
     cells: list[object] = [row.name, row.pods]
     for name in (CPU, MEMORY):
-        by_quota = " (quota)" if row.limited_by and row.limited_by.get(name) == "quota" else ""
+        limiter = (row.limited_by or {}).get(name, "cluster")
+        by_quota = "" if limiter == "cluster" else f" ({limiter})"
         cells += [_figure(row.requested, name), _figure(row.headroom, name) + by_quota]
     held = (
         f"{gpus.requested:,} {units.gpu_name(gpus, row.gpus)} ({'?' if gpus.obtainable is None else gpus.obtainable})"
@@ -123,7 +134,7 @@ def _namespace(row: NamespaceRow) -> list[object]:
 
 def _print_pending(screen: _Screen, pods: Sequence[PendingRow], most: int | None) -> None:
     groups = defaultdict(list)
-    for pod in sorted(pods, key=lambda pod: urgency(pod.verdict, flagged=pod.flagged)):
+    for pod in sorted(pods, key=lambda pod: urgency(pod.verdict, flagged=pod.flagged, stuck=pod.stuck)):
         groups[pod.group].append(pod)
     shown = list(groups.values())[:most]
     screen.line()
@@ -133,6 +144,7 @@ def _print_pending(screen: _Screen, pods: Sequence[PendingRow], most: int | None
         screen.line(f"{pod.verdict:<12}{pod.namespace}/{pod.name}{alike}", "red" if pod.flagged else "")
         details = [pod.summary, _funnel(pod.reasons), f"Fix: {pod.fix.text}" if pod.fix else ""]
         details.append(f"Scheduler: {pod.scheduler_message}" if pod.scheduler_message else "")
+        details.append(f"Autoscaler: {pod.autoscaler_message}" if pod.autoscaler_message else "")
         for name in ("fits_now", "fits_by_preemption", "fits_when_empty"):
             if isinstance(nodes := getattr(pod, name), list):
                 details.append(f"{name}: {', '.join(nodes) or 'none'}")

@@ -15,8 +15,12 @@ from capacity.analysis.gpus import GpuRow
 from capacity.analysis.namespaces import NamespaceRow
 from capacity.analysis.nodes import NodeRow
 from capacity.analysis.pods import PodRow
-from capacity.analysis.report import PendingRow
+from capacity.analysis.pools import PoolRow
+from capacity.analysis.queued import QueuedVerdict
+from capacity.analysis.report import PendingRow, QueuedRow
 from capacity.cluster.nodes import NodeState
+from capacity.cluster.pools import Autoscaler
+from capacity.cluster.queues import Holder
 from capacity.errors import FieldError, choices
 from capacity.placement.verdicts import Verdict
 from capacity.serial import from_plain
@@ -27,6 +31,8 @@ from dashboard.history.models import (
     NodeVersion,
     PendingVersion,
     PodVersion,
+    PoolVersion,
+    QueuedVersion,
     Version,
 )
 from dashboard.history.moments import Moment
@@ -168,11 +174,35 @@ class PendingFilters(Filters):
     group = filters.CharFilter()
     verdict = one_of(Verdict)
     flagged = yes_or_no(help_text="Pods that can never fit, and need somebody to act.")
+    stuck = yes_or_no(help_text="Pods whose pool is at its limit, or has given them no node in 15 minutes.")
 
     searched = ("key", "workload")
     columns = {"name": "key"} | {name: name for name in ("namespace", "workload", "verdict", "urgency")}
     scalars = ("since",)
     maps = ("requests",)
+
+
+class QueuedFilters(Filters):
+    namespace = filters.CharFilter()
+    name = filters.CharFilter("data__name")
+    queue = filters.CharFilter("data__queue")
+    held_by = one_of(Holder, field_name="data__held_by")
+    verdict = one_of(QueuedVerdict, field_name="data__verdict")
+    flagged = yes_or_no(help_text="Work that can never start as it is.")
+
+    searched = ("key", "data__workload", "data__queue")
+    columns = {"name": "key", "since": "waiting_since"} | {name: name for name in ("namespace", "priority", "flagged")}
+    scalars = ("verdict", "queue", "replicas")
+    maps = ("requests",)
+
+
+class PoolFilters(Filters):
+    name = filters.CharFilter("key")
+    autoscaler = one_of(Autoscaler, field_name="data__autoscaler")
+    at_limit = yes_or_no(field_name="data__at_limit")
+
+    scalars = ("nodes", "open_nodes", "gpu_cards", "autoscaler", "addable_nodes")
+    maps = ("allocatable", "requested", "free")
 
 
 class SnapshotFilters(Filters):
@@ -215,3 +245,5 @@ NAMESPACES = Listing(NamespaceVersion, NamespaceRow, NamespaceFilters, Moment.na
 NODES = Listing(NodeVersion, NodeRow, NodeFilters)
 PODS = Listing(PodVersion, PodRow, PodFilters)
 PENDING = Listing(PendingVersion, PendingRow, PendingFilters, Moment.pending_rows)
+POOLS = Listing(PoolVersion, PoolRow, PoolFilters)
+QUEUED = Listing(QueuedVersion, QueuedRow, QueuedFilters, Moment.queued_rows)

@@ -7,19 +7,35 @@ from functools import cached_property
 from typing import Any
 
 from django.db.models import QuerySet
+from msgspec.structs import replace
 
-from capacity.analysis.analyse import Totals
+from capacity.analysis.analyse import Totals, pending_counts
+from capacity.analysis.budgets import Share
 from capacity.analysis.devices import CardUse, DeviceRow
 from capacity.analysis.gpus import GpuRow, gpu_order, gpus_with_use
 from capacity.analysis.namespaces import NamespaceRow, NamespaceUse, namespace_row
 from capacity.analysis.pending import Judgement, PendingPod
-from capacity.analysis.report import PendingRow, WarningRow, pending_row, warning_row
+from capacity.analysis.pools import PoolRow
+from capacity.analysis.privacy import private_device, private_notice
+from capacity.analysis.queued import QueuedWork, positions
+from capacity.analysis.report import PendingRow, QueuedRow, WarningRow, pending_row, queued_row, warning_row
 from capacity.analysis.use import UseSummary, WorkloadUse, device_with_use
 from capacity.cluster.notices import Notice
 from capacity.errors import FieldError, InputError
+from capacity.placement.reasons import private_reasons
 from capacity.serial import from_plain
 from capacity.times import iso
-from dashboard.history.models import Cluster, GpuVersion, JudgementVersion, Measurement, Snapshot, Version
+from dashboard.history.models import (
+    Cluster,
+    GpuVersion,
+    JudgementVersion,
+    Measurement,
+    PendingVersion,
+    PoolVersion,
+    QueuedVersion,
+    Snapshot,
+    Version,
+)
 from dashboard.history.versions import batches
 
 
@@ -64,7 +80,18 @@ class Moment:
 
     @cached_property
     def warnings(self) -> list[WarningRow]:
-        return [warning_row(notice) for notice in from_plain(self.snapshot.notices, list[Notice])]
+        notices = from_plain(self.snapshot.notices, list[Notice])
+        return [warning_row(private_notice(notice, self.cluster.shows)) for notice in notices]
+
+    @cached_property
+    def tallies(self) -> Totals:
+        """The totals, but with counts of only the pending and queued work that the reader may see."""
+        if self.cluster.in_view is None:
+            return self.totals
+        pods = self.versions(PendingVersion).values_list("verdict", "flagged", "stuck")
+        queued = list(self.versions(QueuedVersion).values_list("flagged", flat=True))
+        counts = pending_counts(list(pods))
+        return replace(self.totals, **counts, queued_work=len(queued), queued_flagged=sum(queued))
 
     def versions(self, model: type[Version]) -> QuerySet[Any]:
         time = self.snapshot.taken_at
@@ -74,6 +101,17 @@ class Moment:
     def gpus(self) -> list[GpuRow]:
         rows = from_plain(list(self.versions(GpuVersion).values_list("data", flat=True)), list[GpuRow])
         return gpus_with_use(sorted(rows, key=gpu_order), self.use)
+
+    @cached_property
+    def pools(self) -> list[PoolRow]:
+        return from_plain(
+            list(self.versions(PoolVersion).order_by("key").values_list("data", flat=True)), list[PoolRow]
+        )
+
+    @cached_property
+    def shares(self) -> dict[str, Share]:
+        """Each namespace's budget. They have no history, so the past is shown against today's."""
+        return dict(self.cluster.budgets.values_list("namespace", "share"))
 
     def _measured(self, part: str) -> Any:
         taken = Measurement.objects.filter(cluster=self.cluster, taken_at=self.snapshot.taken_at)
@@ -87,23 +125,35 @@ class Moment:
     def workload_use(self) -> list[WorkloadUse] | None:
         """None if use was not measured."""
         stored = self._measured("workloads")
-        return None if stored is None else from_plain(stored, list[WorkloadUse])
+        if stored is None:
+            return None
+        return [each for each in from_plain(stored, list[WorkloadUse]) if self.cluster.shows(each.namespace)]
 
     def gpu_rows(self, stored: Iterable[object]) -> list[GpuRow]:
         return gpus_with_use(from_plain(list(stored), list[GpuRow]), self.use)
 
     def device_rows(self, stored: Iterable[object]) -> list[DeviceRow]:
         cards = from_plain(self._measured("cards") or {}, dict[str, CardUse])
-        return [device_with_use(row, cards) for row in from_plain(list(stored), list[DeviceRow])]
+        rows = [device_with_use(row, cards) for row in from_plain(list(stored), list[DeviceRow])]
+        return rows if self.cluster.in_view is None else [private_device(row, self.cluster.shows) for row in rows]
 
     def namespace_rows(self, stored: Iterable[object]) -> list[NamespaceRow]:
         uses = from_plain(list(stored), list[NamespaceUse])
-        return [namespace_row(each, self.totals.free, self.gpus, self.use) for each in uses]
+        return [namespace_row(each, self.totals, self.gpus, self.use, self.shares.get(each.name)) for each in uses]
 
     def pending_rows(self, stored: Iterable[object]) -> list[PendingRow]:
         pods = from_plain(list(stored), list[PendingPod])
         judgements = {}
         for keys in batches(list({pod.judgement for pod in pods})):
             for key, data in self.versions(JudgementVersion).filter(key__in=keys).values_list("key", "data"):
-                judgements[key] = from_plain(data, Judgement)
+                judgement = from_plain(data, Judgement)
+                judgements[key] = replace(judgement, reasons=private_reasons(judgement.reasons, self.cluster.shows))
         return [pending_row(pod, judgements[pod.judgement]) for pod in pods]
+
+    def queued_rows(self, stored: Iterable[object]) -> list[QueuedRow]:
+        work = from_plain(list(stored), list[QueuedWork])
+        time, lines = self.snapshot.taken_at, {each.line for each in work if each.line}
+        # A position counts other namespaces' work too, and names none of it.
+        ahead = QueuedVersion.objects.filter(cluster=self.cluster, until__gt=time, since__lte=time, line__in=lines)
+        places = positions(ahead.values_list("key", "line", "priority", "waiting_since"))
+        return [queued_row(each, places) for each in work]

@@ -17,6 +17,7 @@ from capacity.sources.prometheus import prometheus_for, with_gpu_use
 from capacity.times import iso
 from dashboard.history import ledger, samples, series
 from dashboard.history.models import VERSIONED, Blob, Cluster, Measurement, Snapshot
+from dashboard.history.sizes import with_past_sizes
 from dashboard.history.versions import Difference, storable
 
 
@@ -38,7 +39,7 @@ def take_snapshot(
             prometheus = None if cluster.demo else prometheus_for(cluster.name)
             with waiting():
                 state = with_gpu_use(read(taken_at), prometheus)
-            return store(cluster, analyse(state), started)
+            return store(cluster, analyse(with_past_sizes(state, cluster)), started)
     except OvertakenError:
         raise
     except Exception as error:

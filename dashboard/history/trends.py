@@ -54,7 +54,8 @@ def trend(cluster: Cluster, query: TrendQuery) -> tuple[str, list[TrendPoint]]:
     series = [list(_carried(axis, axis, {})) if subject == CLUSTER else _along(axis, wide[subject], query)]
     if query.namespace:
         own = {
-            each.subject: each for each in cluster.series.filter(name=query.namespace, level__startswith="namespace")
+            each.subject: each
+            for each in cluster.series_in_view().filter(name=query.namespace, level__startswith="namespace")
         }
         if (whole_namespace := own.get(Subject("namespace", query.namespace))) is None:
             raise FieldError("namespace", f"none is named {query.namespace!r}")

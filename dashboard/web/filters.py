@@ -13,12 +13,13 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
 from capacity.accelerators.offers import GpuKind
+from capacity.analysis.namespaces import Limiter
 from capacity.analysis.nodes import GpuCounts
 from capacity.placement.verdicts import Verdict
 from capacity.resources import Resources
 from capacity.resources.names import Number, to_number
 from capacity.times import iso
-from capacity.wording import reasons, units
+from capacity.wording import headlines, reasons, scaling, units
 from capacity.wording.verdicts import VERDICTS
 from dashboard.web.glossary import TERMS
 
@@ -30,6 +31,12 @@ register.filter("counted", units.counted)
 register.filter("requests", units.requests)
 register.filter("resource_name", units.resource_name)
 register.filter("funnel", reasons.funnel)
+register.filter("pod_name", units.pod_name)
+register.filter("node_headline", headlines.node_headline)
+register.filter("limit_text", scaling.limit_text)
+register.filter("growth_text", scaling.growth_text)
+register.filter("queued_name", lambda verdict: scaling.QUEUED_VERDICTS[verdict][0])
+register.filter("queued_meaning", lambda verdict: scaling.QUEUED_VERDICTS[verdict][1])
 
 
 @register.filter
@@ -50,6 +57,12 @@ def as_figure(value: Number, resource: str) -> str:
 @register.filter
 def lookup(mapping: Any, key: str) -> Any:
     return mapping.get(key) if mapping else None
+
+
+@register.filter
+def is_a_limit(limiter: Limiter | None) -> bool:
+    """Whether something of the namespace's own binds before the cluster does."""
+    return limiter in ("quota", "queue")
 
 
 @register.filter

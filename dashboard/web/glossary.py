@@ -15,7 +15,11 @@ TERMS = {
     "used": "Measured by the DCGM exporter: the sum of the cards' utilization, so two cards at half speed make 1.",
     "idle": "Held by a pod, but under 5% busy for the last hour, or whatever this server's settings say.",
     "reclaimable": "Held by pods of negative priority, which any ordinary pod may evict.",
-    "headroom": "What the namespace can still get: the lesser of its quota's remainder and what is free.",
+    "headroom": "What the namespace can still get: what is free, within what its quota and its queues have left.",
+    "queued": "Asked for by work that Kueue, Volcano or a quota holds back, and that has no pods yet.",
+    "borrowable": "Quota that other queues of its Kueue cohort are not using. They may take it back.",
+    "budget": "A soft share of the cluster, set here and never above the quota. Nothing enforces it.",
+    "addable": "Nodes of the sizes known from the pool that its limit still lets in. The cloud may not have them.",
     "reserved": "Free, but behind a taint that none of this namespace's pods tolerates.",
     "hours": "Requested GPUs times hours, over the last 30 days. Time without snapshots is not counted.",
 }

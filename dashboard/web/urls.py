@@ -1,6 +1,18 @@
 from django.urls import include, path
 
-from dashboard.web.views import entry, gpus, namespaces, nodes, overview, pending, pods, snapshots, whatif
+from dashboard.web.views import (
+    entry,
+    gpus,
+    namespaces,
+    nodes,
+    overview,
+    pending,
+    pods,
+    pools,
+    search,
+    snapshots,
+    whatif,
+)
 
 of_a_cluster = [
     path("", overview.overview, name="overview"),
@@ -13,6 +25,10 @@ of_a_cluster = [
     path("nodes/<name>/", nodes.node, name="node"),
     path("pending/", pending.pending, name="pending"),
     path("pending/<namespace>/<name>/", pending.pending_pod, name="pending-pod"),
+    path("queued/", pending.queued, name="queued"),
+    path("pools/", pools.pools, name="pools"),
+    path("pools/<name>/", pools.pool, name="pool"),
+    path("search/", search.search, name="search"),
     path("pods/", pods.pods, name="pods"),
     path("what-if/", whatif.what_if, name="what-if"),
     path("snapshots/", snapshots.snapshots, name="snapshots"),

@@ -29,7 +29,7 @@ def answer_for(cluster: Cluster, fields: dict[str, Any]) -> Answer:
     query = parse_query(fields)
     saved = Preset.objects.all() if query.preset else ()
     presets = {each.name: candidate.Preset(each.requests, each.gpu_model or None) for each in saved}
-    return worded_answer(ask(scene_of(cluster), query, presets), query)
+    return worded_answer(ask(scene_of(cluster), query, presets, cluster.in_view), query)
 
 
 def scene_of(cluster: Cluster) -> Scene:

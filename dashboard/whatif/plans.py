@@ -1,6 +1,7 @@
 from functools import lru_cache
 
 from capacity.whatif.plan import Plan, make_plan
+from capacity.whatif.privacy import private_plan
 from capacity.wording.plans import worded_plan
 from dashboard.history.models import Cluster
 from dashboard.whatif.asking import LOADED_CLUSTERS, scene_of
@@ -10,4 +11,5 @@ _plan_of = lru_cache(LOADED_CLUSTERS)(make_plan)
 
 def plan_for(cluster: Cluster, most_nodes: int | None = None) -> Plan:
     """Made when somebody first asks, since few snapshots are ever asked for theirs."""
-    return worded_plan(_plan_of(scene_of(cluster)), most_nodes)
+    plan = _plan_of(scene_of(cluster))
+    return worded_plan(plan if cluster.in_view is None else private_plan(plan, cluster.shows), most_nodes)

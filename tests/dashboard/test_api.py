@@ -147,7 +147,7 @@ def test_uploading_dumps(client, api, settings):
     assert client.post(f"{PROD}snapshots/", {"file": SimpleUploadedFile("d.json", dump(node("b")))}).status_code == 201
     settings.MAX_UPLOAD_BYTES = 2**20
     assert "1 MiB" in post(b" " * 2**21, 413)["detail"]
-    assert "1 MiB" in post(gzip.compress(b" " * 2**21), 400)["detail"]
+    assert "1 MiB" in post(gzip.compress(b" " * 2**21), 413)["detail"]
     assert [row["name"] for row in api("nodes/")["results"]] == ["b"]
 
 

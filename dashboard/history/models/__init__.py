@@ -1,3 +1,4 @@
+from dashboard.history.models.budgets import Budget
 from dashboard.history.models.clusters import Blob, Cluster, Measurement, Snapshot
 from dashboard.history.models.outlook import DemandSample, NamespaceTeam, WaitDay
 from dashboard.history.models.series import LedgerDay, Point, Series
@@ -11,6 +12,9 @@ from dashboard.history.models.versions import (
     NodeVersion,
     PendingVersion,
     PodVersion,
+    PoolVersion,
+    QueuedVersion,
+    SizeVersion,
     Version,
 )
 
@@ -18,6 +22,7 @@ __all__ = [
     "FOREVER",
     "VERSIONED",
     "Blob",
+    "Budget",
     "Cluster",
     "DemandSample",
     "DeviceVersion",
@@ -31,7 +36,10 @@ __all__ = [
     "PendingVersion",
     "PodVersion",
     "Point",
+    "PoolVersion",
+    "QueuedVersion",
     "Series",
+    "SizeVersion",
     "Snapshot",
     "Version",
     "WaitDay",

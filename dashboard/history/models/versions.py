@@ -9,7 +9,10 @@ from django.db import models
 from capacity.analysis.analyse import Analysis
 from capacity.analysis.devices import device_key
 from capacity.analysis.pods import pod_rows
+from capacity.analysis.queued import queued_key
+from capacity.cluster.pools import size_key
 from capacity.resources.quantity import LARGEST
+from capacity.serial import digest
 from capacity.wording.verdicts import urgency
 from dashboard.history.models.clusters import Cluster
 
@@ -146,6 +149,7 @@ class PendingVersion(Version):
     group = models.CharField(max_length=24)
     verdict = models.TextField()
     flagged = models.BooleanField()
+    stuck = models.BooleanField(db_default=False)
     urgency = models.SmallIntegerField()
 
     namespace_column = "namespace"
@@ -156,14 +160,47 @@ class PendingVersion(Version):
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
-        same = {name: data[name] for name in ("namespace", "group", "verdict", "flagged")}
-        return same | {"workload": data["workload"] or "", "urgency": urgency(data["verdict"], flagged=data["flagged"])}
+        same = {name: data[name] for name in ("namespace", "group", "verdict", "flagged", "stuck")}
+        rank = urgency(data["verdict"], flagged=data["flagged"], stuck=data["stuck"])
+        return same | {"workload": data["workload"] or "", "urgency": rank}
 
 
 class JudgementVersion(Version):
     @staticmethod
     def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
         return analysis.docket.judgements.items()
+
+
+class QueuedVersion(Version):
+    namespace = models.TextField()
+    flagged = models.BooleanField()
+    # What sets its position, which is worked out on reading: it moves whenever one ahead of it leaves.
+    line = models.TextField()
+    priority = models.BigIntegerField()
+    waiting_since = models.DateTimeField(null=True)
+
+    namespace_column = "namespace"
+
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return {queued_key(row): row for row in analysis.backlog.work}.items()
+
+    @staticmethod
+    def columns_of(data: dict[str, Any]) -> dict[str, object]:
+        same = {name: data[name] for name in ("namespace", "flagged", "priority")}
+        return same | {"line": data["line"] or "", "waiting_since": data["since"]}
+
+
+class PoolVersion(Version):
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return ((row.name, row) for row in analysis.pools)
+
+
+class SizeVersion(Version):
+    @staticmethod
+    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
+        return {digest(size_key(size)): size for size in analysis.sizes}.items()
 
 
 VERSIONED: tuple[type[Version], ...] = (
@@ -174,4 +211,7 @@ VERSIONED: tuple[type[Version], ...] = (
     DeviceVersion,
     PendingVersion,
     JudgementVersion,
+    QueuedVersion,
+    PoolVersion,
+    SizeVersion,
 )

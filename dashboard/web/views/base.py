@@ -4,19 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlencode
 
 from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
+from django.utils import timezone
 
-from capacity.accelerators.offers import GpuKind
-from capacity.errors import FieldError, InputError, choices
-from capacity.resources.names import is_bytes
+from capacity.errors import InputError
 from capacity.times import iso
-from capacity.wording.units import gpu_name, resource_name
 from dashboard.access.visibility import moment_of, visible_cluster, visible_clusters
 from dashboard.api.errors import status_of
 from dashboard.api.paging import page_of
@@ -28,21 +26,36 @@ from dashboard.web.glossary import TERMS
 Context = dict[str, Any]
 
 PAGE_SIZE = 50
-RANGES = {"24h": timedelta(days=1), "7d": timedelta(days=7), "30d": timedelta(days=30), "1y": timedelta(days=365)}
+JUMPS = {"1 h": timedelta(hours=1), "1 day": timedelta(days=1), "1 week": timedelta(weeks=1)}
 SECTIONS = {
     "overview": "Overview",
     "gpus": "GPUs",
     "namespaces": "Namespaces",
     "nodes": "Nodes",
+    "pools": "Pools",
     "pending": "Pending",
     "pods": "Pods",
     "what-if": "What if",
+    "forecast": "Forecast",
+    "usage": "Usage",
+    "changes": "Changes",
+    "reports": "Emails",
+    "alerts": "Alerts",
 }
 
 
 def frame(request: HttpRequest, cluster: Cluster, section: str) -> Context:
     others = visible_clusters(request).values_list("name", flat=True)
-    return {"cluster": cluster, "clusters": list(others), "section": section, "sections": SECTIONS, "terms": TERMS}
+    now = timezone.now().replace(microsecond=0)
+    return {
+        "cluster": cluster,
+        "clusters": list(others),
+        "section": section,
+        "sections": SECTIONS,
+        "home_route": section if section in SECTIONS else "overview",  # Where the switcher leads.
+        "jumps": [(label, iso(now - span)) for label, span in JUMPS.items()],
+        "terms": TERMS,
+    }
 
 
 def cluster_page(template: str, section: str) -> Callable[[Callable[..., Context | HttpResponse]], Any]:
@@ -98,31 +111,5 @@ def table_of(listing: Listing, route: str, moment: Moment, parameters: QueryDict
     return Table.of(listing, route, moment, parameters, page, listing.rows(moment, page))
 
 
-class Chart(NamedTuple):
-    title: str
-    url: str
-    unit: str
-
-
-class Charts:
-    """Charts over the range that the URL names, up to the moment on show."""
-
-    def __init__(self, request: HttpRequest, moment: Moment, namespace: str = "") -> None:
-        self.ranges, self.range = list(RANGES), request.GET.get("range") or "7d"
-        if self.range not in RANGES:
-            raise FieldError("range", choices(self.range, RANGES))
-        self._moment, self._namespace = moment, namespace
-
-    def of_resource(self, resource: str) -> Chart:
-        name = resource_name(resource)
-        return Chart(name[0].upper() + name[1:], self._url(resource=resource), "bytes" if is_bytes(resource) else "")
-
-    def of_gpus(self, kind: GpuKind) -> Chart:
-        url = self._url(resource=kind.resource, model=kind.model, unit=kind.unit, profile=kind.profile)
-        return Chart(gpu_name(kind, self._moment.gpus), url, "")
-
-    def _url(self, **subject: str | None) -> str:
-        time = self._moment.snapshot.taken_at
-        span = {"from": iso(time - RANGES[self.range]), "to": None if self._moment.is_latest else iso(time)}
-        given = {name: value for name, value in (subject | span | {"namespace": self._namespace}).items() if value}
-        return f"{reverse('api:trends', args=[self._moment.cluster.name])}?{urlencode(given)}"
+def query_of(**given: str) -> QueryDict:
+    return QueryDict(urlencode(given))

@@ -6,7 +6,8 @@ from dashboard.api.gpus import MAX_PLANNED_NODES
 from dashboard.api.paging import page_of, whole_parameter
 from dashboard.history.listings import DEVICES
 from dashboard.history.moments import Moment
-from dashboard.web.views.base import Charts, Context, cluster_page, parameters_of, table_of
+from dashboard.web.views.base import Context, cluster_page, parameters_of, table_of
+from dashboard.web.views.charts import Charts
 from dashboard.whatif.plans import plan_for
 
 COLOURS = ("state", "namespace")

@@ -1,16 +1,22 @@
 from datetime import timedelta
 
-from django.http import Http404, HttpRequest, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
+from capacity.analysis.budgets import checked_share, share_text
 from capacity.analysis.series import unit_hours
+from capacity.errors import InputError
 from capacity.resources.names import CPU, MEMORY
 from capacity.wording.headlines import namespace_headline
 from capacity.wording.units import other_resources
+from dashboard.access.rights import require_admin, rights_of
 from dashboard.history.ledger import gpu_days
 from dashboard.history.listings import NAMESPACES, PODS
+from dashboard.history.models import Cluster
 from dashboard.history.moments import Moment
-from dashboard.web.views.base import Charts, Context, cluster_page, parameters_of, table_of
-from dashboard.web.views.pending import grouped_table
+from dashboard.web.views.base import Context, cluster_page, parameters_of, query_of, table_of
+from dashboard.web.views.charts import Charts
+from dashboard.web.views.pending import first_queued, grouped_table
 
 PENDING_SHOWN, PODS_SHOWN, WORKLOADS_SHOWN, MODELS_IN_TABLE, MODELS_CHARTED = 5, 15, 10, 7, 4
 LEDGER_SPAN = timedelta(days=30)
@@ -27,15 +33,22 @@ def namespaces(request: HttpRequest, moment: Moment) -> Context:
 
 
 @cluster_page("namespace", "namespaces")
-def namespace(request: HttpRequest, moment: Moment, name: str) -> Context:
+def namespace(request: HttpRequest, moment: Moment, name: str) -> Context | HttpResponse:
     if (row := NAMESPACES.find(moment, name)) is None:
         raise Http404(f"{moment.cluster} has no namespace named {name!r}")
+    refused: Context = {}
+    if request.method == "POST":
+        require_admin(request, "change budgets")
+        try:
+            _set_budget(moment.cluster, name, request.POST.get("share", ""))
+        except InputError as error:
+            refused = {"refusal": error, "share": request.POST["share"], "status": 400}
+        else:
+            return redirect(request.get_full_path())
     charts, today = Charts(request, moment, name), moment.snapshot.taken_at.date()
     days = gpu_days(moment.cluster, name, today - LEDGER_SPAN, today)
-    its_own = QueryDict(mutable=True)
-    its_own.update({"namespace": name, "ordering": "urgency"})
     pods = parameters_of(request, "-gpus,-requests.cpu", namespace=name)
-    held = [gpus for gpus in row.gpus if gpus.requested or gpus.pending]
+    held = [gpus for gpus in row.gpus if gpus.requested or gpus.pending or gpus.queued]
     return {
         "row": row,
         "headline": namespace_headline(row),
@@ -45,8 +58,18 @@ def namespace(request: HttpRequest, moment: Moment, name: str) -> Context:
         ],
         "workloads": [each for each in moment.workload_use or () if each.namespace == name][:WORKLOADS_SHOWN],
         "resources": [each for each in other_resources(row.requested) if moment.totals.allocatable.amount(each)],
-        "pending": grouped_table(moment, its_own, PENDING_SHOWN),
+        "pending": grouped_table(moment, query_of(namespace=name, ordering="urgency"), PENDING_SHOWN),
+        "queued": first_queued(moment, name),
+        "may_edit": rights_of(request).admin,
+        "share": share_text(moment.shares[name]) if name in moment.shares else "",
         "table": table_of(PODS, "pods", moment, pods, size=PODS_SHOWN),
         "charts": charts,
         "shown": [*map(charts.of_gpus, held[:MODELS_CHARTED]), *map(charts.of_resource, (CPU, MEMORY))],
-    }
+    } | refused
+
+
+def _set_budget(cluster: Cluster, namespace: str, text: str) -> None:
+    if text.strip():
+        cluster.budgets.update_or_create(namespace=namespace[:63], defaults={"share": checked_share(text)})
+    else:
+        cluster.budgets.filter(namespace=namespace).delete()

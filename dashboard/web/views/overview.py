@@ -1,10 +1,11 @@
-from django.http import HttpRequest, QueryDict
+from django.http import HttpRequest
 
 from capacity.resources.names import CPU, MEMORY
-from capacity.wording.headlines import gpu_headline, largest_job, pending_headline
-from dashboard.history.listings import NAMESPACES
+from capacity.wording.headlines import gpu_headline, largest_job, pending_headline, queued_headline
+from dashboard.history.listings import NAMESPACES, QUEUED
 from dashboard.history.moments import Moment
-from dashboard.web.views.base import Charts, Context, cluster_page, table_of
+from dashboard.web.views.base import Context, cluster_page, query_of, table_of
+from dashboard.web.views.charts import Charts
 from dashboard.web.views.namespaces import MODELS_IN_TABLE, busiest_first
 from dashboard.web.views.pending import grouped_table, verdict_counts
 
@@ -13,15 +14,18 @@ FLAGGED_SHOWN, NAMESPACES_SHOWN, MODELS_CHARTED, MODELS_TILED = 5, 8, 2, 4
 
 @cluster_page("overview", "overview")
 def overview(request: HttpRequest, moment: Moment) -> Context:
-    charts, totals = Charts(request, moment), moment.totals
-    order = QueryDict(mutable=True)
-    order["ordering"] = busiest_first(moment)
+    charts, totals = Charts(request, moment), moment.tallies
+    queued = queued_headline(totals) if totals.queued_work else ""
     return {
         "headline": gpu_headline(moment.gpus, totals),
-        "lede": f"{largest_job(moment.gpus)} {pending_headline(totals)}",
-        "flagged": grouped_table(moment, QueryDict("flagged=true&ordering=-since"), FLAGGED_SHOWN),
+        "lede": f"{largest_job(moment.gpus)} {pending_headline(totals)} {queued}",
+        "flagged": grouped_table(moment, query_of(flagged="true", ordering="-since"), FLAGGED_SHOWN),
+        "stuck": grouped_table(moment, query_of(stuck="true", ordering="since"), FLAGGED_SHOWN),
+        "hopeless": table_of(QUEUED, "queued", moment, query_of(flagged="true", ordering="-since"), FLAGGED_SHOWN),
         "verdicts": verdict_counts(moment),
-        "table": table_of(NAMESPACES, "namespaces", moment, order, size=NAMESPACES_SHOWN),
+        "table": table_of(
+            NAMESPACES, "namespaces", moment, query_of(ordering=busiest_first(moment)), size=NAMESPACES_SHOWN
+        ),
         "models": moment.gpus[:MODELS_IN_TABLE],
         "tiled": moment.gpus[:MODELS_TILED],
         "other_models": [(place, row) for place, row in enumerate(moment.gpus, 1) if place > MODELS_TILED and row.free],

@@ -3,15 +3,16 @@ from collections import defaultdict
 from django.http import Http404, HttpRequest, QueryDict
 
 from capacity.placement.verdicts import Verdict
-from capacity.wording.headlines import pending_headline
+from capacity.wording.headlines import pending_headline, queued_headline
 from capacity.wording.verdicts import VERDICTS
 from dashboard.api.paging import page_of
-from dashboard.history.listings import PENDING
+from dashboard.history.listings import PENDING, QUEUED
 from dashboard.history.models import PendingVersion
 from dashboard.history.moments import Moment
-from dashboard.web.views.base import PAGE_SIZE, Context, Table, cluster_page, parameters_of
+from dashboard.web.views.base import PAGE_SIZE, Context, Table, cluster_page, parameters_of, query_of, table_of
 
-SIBLINGS_SHOWN = 20
+SIBLINGS_SHOWN, QUEUED_SHOWN = 20, 10
+QUEUED_ORDER = "-flagged,-priority,since"
 
 
 def grouped_table(moment: Moment, parameters: QueryDict, size: int = PAGE_SIZE) -> Table:
@@ -25,17 +26,28 @@ def grouped_table(moment: Moment, parameters: QueryDict, size: int = PAGE_SIZE) 
     return Table.of(PENDING, "pending", moment, parameters, page, list(zip(rows, map(len, page), strict=True)))
 
 
+def first_queued(moment: Moment, namespace: str) -> Table:
+    return table_of(QUEUED, "queued", moment, query_of(namespace=namespace, ordering=QUEUED_ORDER), QUEUED_SHOWN)
+
+
 def verdict_counts(moment: Moment) -> list[tuple[Verdict, int]]:
-    return [(verdict, moment.totals.verdicts[verdict]) for verdict in VERDICTS if verdict in moment.totals.verdicts]
+    return [(verdict, moment.tallies.verdicts[verdict]) for verdict in VERDICTS if verdict in moment.tallies.verdicts]
 
 
 @cluster_page("pending", "pending")
 def pending(request: HttpRequest, moment: Moment) -> Context:
     return {
-        "headline": pending_headline(moment.totals),
+        "headline": pending_headline(moment.tallies),
         "verdicts": verdict_counts(moment),
         "table": grouped_table(moment, parameters_of(request, "urgency,since")),
+        "queued": first_queued(moment, request.GET.get("namespace", "")),
     }
+
+
+@cluster_page("queued", "pending")
+def queued(request: HttpRequest, moment: Moment) -> Context:
+    table = table_of(QUEUED, "queued", moment, parameters_of(request, QUEUED_ORDER))
+    return {"headline": queued_headline(moment.tallies), "table": table}
 
 
 @cluster_page("pending_pod", "pending")

@@ -7,6 +7,9 @@ from django.utils.http import urlencode
 
 from capacity.errors import FieldError, InputError
 from capacity.whatif.query import read_query_fields
+from dashboard.access.limits import spend
+from dashboard.access.rights import require_admin, rights_of
+from dashboard.api.errors import status_of
 from dashboard.history.models import NamespaceVersion
 from dashboard.history.moments import Moment
 from dashboard.web.views.base import Context, cluster_page
@@ -23,16 +26,20 @@ def what_if(request: HttpRequest, moment: Moment) -> Context | HttpResponse:
     """The form is a GET, so that an answer has a link. Manifests are posted, as they may hold secrets."""
     form = request.POST if request.method == "POST" else request.GET
     context: Context = {"form": form, "presets": Preset.objects.all(), "moment": Moment.of(moment.cluster)}
+    context["may_edit"] = rights_of(request).admin
+    context["has_request"] = bool(_filled(form, *REQUESTS))
     context["saved_fields"] = (*REQUESTS, "gpu_model")
     context["namespaces"] = moment.versions(NamespaceVersion).order_by("key").values_list("key", flat=True)
     try:
         if "save" in request.POST or "delete" in request.POST:
+            require_admin(request, "change presets")
             return redirect(f"{request.path}?{_change_presets(request.POST)}")
         if form.keys() - {"at"}:
+            spend(request, "fit")
             context["answer"] = answer_for(moment.cluster, _query_fields(form))
     except InputError as error:
         field = error.field.removeprefix("requests.") if isinstance(error, FieldError) else ""
-        context |= {"problem": error, "bad": re.split(r"[.\[]", field)[0], "status": 400}
+        context |= {"problem": error, "bad": re.split(r"[.\[]", field)[0], "status": status_of(error)}
     return context
 
 

@@ -1,0 +1,24 @@
+"""Rows as a reader of only some namespaces may see them. Amounts stay, and other namespaces' names go."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from capacity.analysis.devices import DeviceRow
+from capacity.cluster.notices import Notice
+
+Shows = Callable[[str], bool]
+
+
+def private_notice(notice: Notice, shows: Shows) -> Notice:
+    namespaces = tuple(filter(shows, notice.namespaces))
+    pods = tuple(key for key in notice.pods if shows(key.partition("/")[0]))
+    subject = notice.subject if namespaces == notice.namespaces else ""
+    return replace(notice, subject=subject, namespaces=namespaces, pods=pods)
+
+
+def private_device(row: DeviceRow, shows: Shows) -> DeviceRow:
+    if not row.holders:
+        return row
+    nameless = {"namespace": "", "name": None, "claim": None}
+    return replace(row, holders=[each if shows(each.namespace) else replace(each, **nameless) for each in row.holders])

@@ -1,0 +1,65 @@
+"""A namespace's share of Kueue's quotas."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from capacity.accelerators.offers import GpuKind
+from capacity.analysis.gpus import GpuRow
+from capacity.cluster.queues import Flavor
+from capacity.cluster.selectors import equal_to
+from capacity.placement.nodetable import Mask
+from capacity.placement.scene import Scene
+from capacity.resources import Resources
+from capacity.resources.names import Number, from_number, to_number
+
+
+class QueueRow(Struct, frozen=True):
+    """One resource of one flavor of a ClusterQueue that the namespace has a LocalQueue for.
+
+    `left` is the unreserved nominal quota, and `borrowable` what its cohort could lend on top. Both are zero if the
+    queue is not `open` to the namespace. `gpus` are the keys of the kinds on the flavor's nodes.
+    """
+
+    name: str
+    cluster_queue: str
+    open: bool
+    flavor: str
+    resource: str
+    nominal: Number
+    reserved: Number
+    left: Number
+    borrowable: Number
+    gpus: list[str]
+
+
+def queue_rows(namespace: str, scene: Scene, kinds: Mapping[GpuKind, Mask]) -> Iterator[QueueRow]:
+    for route in scene.queues.routes(namespace):
+        for line in scene.queues.lines(route):
+            flavor = scene.queues.flavors.get(line.flavor) or Flavor(line.flavor)
+            nodes = scene.nodes.selected(equal_to(flavor.node_labels))
+            gpus = [kind.key for kind, at in kinds.items() if kind.resource == line.resource and nodes[at].any()]
+            amounts = (to_number(line.resource, n) for n in (line.nominal, line.reserved, line.left, line.borrowable))
+            nominal, reserved, left, borrowable = amounts
+            yield QueueRow(
+                route.local.name, route.queue.name, route.is_open, line.flavor, line.resource,
+                nominal, reserved, left, borrowable, sorted(gpus),
+            )  # fmt: skip
+
+
+def queue_left(rows: Sequence[QueueRow], gpus: Sequence[GpuRow]) -> Resources:
+    """Over all flavors. Quota for GPUs of which none is free is no use, unless none at all is."""
+    free = {row.key: row.free for row in gpus}
+    some_free = {row.resource for row in gpus if row.free}
+
+    def usable(row: QueueRow) -> int:
+        left = from_number(row.resource, row.left)
+        return min(left, sum(free.get(key, 0) for key in row.gpus)) if row.resource in some_free else left
+
+    return Resources.total(Resources({row.resource: usable(row)}) for row in rows)
+
+
+def queue_borrowable(rows: Sequence[QueueRow]) -> Resources:
+    """Two queues of one cohort would borrow the same quota, so each flavor counts once."""
+    most = {(row.flavor, row.resource): row for row in sorted(rows, key=lambda row: row.borrowable)}
+    return Resources.total(Resources.from_numbers({row.resource: row.borrowable}) for row in most.values())

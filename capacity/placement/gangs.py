@@ -1,0 +1,70 @@
+"""Whether pods could ever run together. Only a bound that no placement can beat says no."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from capacity.cluster.pods import Pod
+from capacity.placement.filtering import run_rules
+from capacity.placement.nodetable import UNLIMITED, Mask
+from capacity.placement.replicas import Placer
+from capacity.placement.scaling import Opening, copies_on, openings
+from capacity.placement.scene import Scene
+from capacity.placement.verdicts import is_beyond_judging
+from capacity.resources import Resources
+from capacity.resources.names import HAMI_RESOURCES
+
+
+class Reach(NamedTuple):
+    """Where a pod could run if the nodes were empty and every pool grew, and how many of it at once."""
+
+    nodes: Mask
+    openings: list[Opening]
+    most: int
+    is_open_ended: bool  # More may fit, on what cannot be judged.
+
+
+def reach_of(pod: Pod, scene: Scene) -> Reach:
+    def work_out() -> Reach:
+        empty, found = scene.when_empty(), list(openings(pod, scene))
+        most = Placer(pod, empty).most()
+        added: dict[str, int] = {}
+        for pool, size in found:
+            if size:
+                added[pool.name] = max(added.get(pool.name, 0), _more(Opening(pool, size)) * copies_on(pod.shape, size))
+        is_open_ended = not most.exact or is_beyond_judging(pod, scene) or any(not each.size for each in found)
+        return Reach(run_rules(pod, empty).fits, found, most.copies + sum(added.values()), is_open_ended)
+
+    return scene.remember(("reach", pod.namespace, pod.shape), work_out)
+
+
+def _more(opening: Opening) -> int:
+    more = opening.pool.more_of(opening.size)
+    return UNLIMITED if more is None else more + len(opening.pool.arriving)
+
+
+def with_larger_peers(sets: Sequence[tuple[Pod, int]]) -> list[int]:
+    """For each set, its own count and that of the sets that go to the same nodes and ask for at least as much."""
+
+    def is_peer(pod: Pod, other: Pod) -> bool:
+        asks = {name: getattr(pod.shape, name) for name in ("requests", "limits", "slips")}
+        return replace(other.shape, **asks) == pod.shape and pod.shape.requests.fits_within(other.shape.requests)
+
+    return [sum(count for other, count in sets if is_peer(pod, other)) for pod, _ in sets]
+
+
+def lacking(total: Resources, reaches: Sequence[Reach], scene: Scene) -> tuple[str, int] | None:
+    """A resource of which all these nodes together have less than the total, and how much they have."""
+    nodes, empty = np.any([reach.nodes for reach in reaches], axis=0), scene.when_empty()
+    for name, asked in total.items():
+        added: dict[str, int] = {}
+        for opening in (each for reach in reaches for each in reach.openings):
+            if opening.size:
+                more = _more(opening) * opening.size.node.allocatable.amount(name)
+                added[opening.pool.name] = max(added.get(opening.pool.name, 0), more)
+        there = sum(np.maximum(empty.free(name)[nodes], 0).tolist()) + sum(added.values())
+        if there < asked and name not in HAMI_RESOURCES:
+            return name, there
+    return None

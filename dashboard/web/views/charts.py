@@ -1,0 +1,62 @@
+"""Which trends a page draws, and over what time."""
+
+from datetime import timedelta
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils import timezone
+
+from capacity.accelerators.offers import GpuKind
+from capacity.errors import FieldError, choices
+from capacity.resources.names import is_bytes
+from capacity.times import iso, parse_time
+from capacity.wording.units import gpu_name, resource_name
+from dashboard.history.moments import Moment
+
+RANGES = {"24h": timedelta(days=1), "7d": timedelta(days=7), "30d": timedelta(days=30), "1y": timedelta(days=365)}
+
+
+class Chart(NamedTuple):
+    title: str
+    url: str
+    unit: str
+    forecast: str  # The URL of what to draw beyond the last point, if anything.
+
+
+class Charts:
+    """Charts over the `range` up to the moment on show, or `from` one time `to` another."""
+
+    def __init__(
+        self, request: HttpRequest, moment: Moment, namespace: str = "", pool: str = "", usual: str = "7d"
+    ) -> None:
+        self.ranges, self.range = list(RANGES), request.GET.get("range") or usual
+        if self.range not in RANGES:
+            raise FieldError("range", choices(self.range, RANGES))
+        times = {
+            name: parse_time(name, text, timezone.now()) for name in ("from", "to") if (text := request.GET.get(name))
+        }
+        self.end = times.get("to", moment.snapshot.taken_at)
+        self.start = times.get("from", self.end - RANGES[self.range])
+        if self.start > self.end:
+            raise FieldError("from", "is after `to`" if "to" in times else "is after the snapshot on show")
+        self.zoomed, self.range = bool(times), "" if times else self.range
+        self._moment, self._whose = moment, {"namespace": namespace, "pool": pool}
+        self._is_open_ended = moment.is_latest and "to" not in times
+
+    def of_resource(self, resource: str) -> Chart:
+        name = resource_name(resource)
+        return self._chart(name[0].upper() + name[1:], "bytes" if is_bytes(resource) else "", resource=resource)
+
+    def of_gpus(self, kind: GpuKind) -> Chart:
+        subject = {name: getattr(kind, name) for name in ("resource", "model", "unit", "profile")}
+        return self._chart(gpu_name(kind, self._moment.gpus), "", **subject)
+
+    def _chart(self, title: str, scale: str, **subject: str | None) -> Chart:
+        span = {"from": iso(self.start), "to": None if self._is_open_ended else iso(self.end)}
+        return Chart(title, self._url("trends", subject | self._whose | span), scale, "")
+
+    def _url(self, route: str, given: dict[str, str | None]) -> str:
+        query = urlencode({name: value for name, value in given.items() if value})
+        return f"{reverse(f'api:{route}', args=[self._moment.cluster.name])}?{query}"

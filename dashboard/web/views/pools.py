@@ -1,0 +1,23 @@
+from django.http import Http404, HttpRequest
+
+from capacity.resources.names import CPU, MEMORY
+from capacity.wording.headlines import pools_headline
+from dashboard.history.listings import POOLS
+from dashboard.history.moments import Moment
+from dashboard.web.views.base import Context, cluster_page, parameters_of, table_of
+from dashboard.web.views.charts import Charts
+
+
+@cluster_page("pools", "pools")
+def pools(request: HttpRequest, moment: Moment) -> Context:
+    table = table_of(POOLS, "pools", moment, parameters_of(request, "-gpu_cards"))
+    return {"headline": pools_headline(moment.pools), "table": table}
+
+
+@cluster_page("pool", "pools")
+def pool(request: HttpRequest, moment: Moment, name: str) -> Context:
+    if (row := POOLS.find(moment, name)) is None:
+        raise Http404(f"{moment.cluster} has no pool named {name!r}")
+    charts = Charts(request, moment, pool=name)
+    gpus = (each.resource for each in (*row.gpus, *(row.addable_gpus or ())) if "/" in each.resource)
+    return {"row": row, "charts": charts, "shown": [*map(charts.of_resource, dict.fromkeys((*gpus, CPU, MEMORY)))]}
