@@ -40,7 +40,9 @@ def request_guard(respond: Handler) -> Handler:
             host = request.get_host()
         except DisallowedHost:
             return JsonResponse({"detail": "Host: not this server's name; set HEADROOM_URL to allow it"}, status=400)
-        if request.method not in ("GET", "HEAD", "OPTIONS") and _is_cross_site(request, host):
+        # Webmail may post an unsubscribe link from its own site. The link is the proof, and no cookie is read.
+        is_harmless = request.method in ("GET", "HEAD", "OPTIONS") or request.path.startswith("/unsubscribe/")
+        if not is_harmless and _is_cross_site(request, host):
             return JsonResponse({"detail": "Origin: other sites may not write here"}, status=403)
         if not request.headers.get("Authorization", "").isascii():  # The token check would crash on it.
             return JsonResponse({"detail": "Invalid token."}, status=401, headers={"WWW-Authenticate": "Bearer"})

@@ -75,6 +75,11 @@ class Moment:
         return self.is_latest and self.cluster.stale
 
     @cached_property
+    def oldest(self) -> datetime:
+        """How far back `?at=` can go."""
+        return self.cluster.snapshots.filter(ok=True).order_by("taken_at").values_list("taken_at", flat=True)[0]
+
+    @cached_property
     def totals(self) -> Totals:
         return from_plain(self.snapshot.totals, Totals)
 

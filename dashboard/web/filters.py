@@ -18,9 +18,10 @@ from capacity.analysis.nodes import GpuCounts
 from capacity.placement.verdicts import Verdict
 from capacity.resources import Resources
 from capacity.resources.names import Number, to_number
-from capacity.times import iso
-from capacity.wording import headlines, reasons, scaling, units
+from capacity.times import iso, parse_time
+from capacity.wording import forecasts, headlines, reasons, scaling, units
 from capacity.wording.verdicts import VERDICTS
+from dashboard.history.moments import Moment
 from dashboard.web.glossary import TERMS
 
 register = template.Library()
@@ -31,6 +32,7 @@ register.filter("counted", units.counted)
 register.filter("requests", units.requests)
 register.filter("resource_name", units.resource_name)
 register.filter("funnel", reasons.funnel)
+register.filter("outlook", lambda row, moment: forecasts.verdict_of(row, moment.snapshot.taken_at))
 register.filter("pod_name", units.pod_name)
 register.filter("node_headline", headlines.node_headline)
 register.filter("limit_text", scaling.limit_text)
@@ -63,6 +65,13 @@ def lookup(mapping: Any, key: str) -> Any:
 def is_a_limit(limiter: Limiter | None) -> bool:
     """Whether something of the namespace's own binds before the cluster does."""
     return limiter in ("quota", "queue")
+
+
+@register.filter
+def jumps(moment: Moment | None) -> list[tuple[str, str]]:
+    """Some times to go back to, of those that the history reaches."""
+    ages = {"1 h": "1h", "1 day": "1d", "1 week": "7d"}.items() if moment else ()
+    return [(label, age) for label, age in ages if moment and parse_time("at", age, timezone.now()) > moment.oldest]
 
 
 @register.filter

@@ -27,7 +27,7 @@ def test_with_logins_on_an_outsider_gets_nothing(store, items, client, settings,
         User.objects.create_user("someone", password="secret")
     else:
         settings.IS_LOCAL = False
-    routes = set(every_route()) - {"/login/", "/oidc/", "/oidc/callback/"}
+    routes = set(every_route()) - {"/login/", "/oidc/", "/oidc/callback/", "/unsubscribe/a/"}
     assert len(routes) > 25
     for route in routes:
         for reply in (client.get(route), client.post(route)):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import wraps
 from typing import Any
 from urllib.parse import urlencode
@@ -11,10 +10,8 @@ from django.core.paginator import Page
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.urls import reverse
-from django.utils import timezone
 
 from capacity.errors import InputError
-from capacity.times import iso
 from dashboard.access.visibility import moment_of, visible_cluster, visible_clusters
 from dashboard.api.errors import status_of
 from dashboard.api.paging import page_of
@@ -26,7 +23,6 @@ from dashboard.web.glossary import TERMS
 Context = dict[str, Any]
 
 PAGE_SIZE = 50
-JUMPS = {"1 h": timedelta(hours=1), "1 day": timedelta(days=1), "1 week": timedelta(weeks=1)}
 SECTIONS = {
     "overview": "Overview",
     "gpus": "GPUs",
@@ -46,14 +42,12 @@ SECTIONS = {
 
 def frame(request: HttpRequest, cluster: Cluster, section: str) -> Context:
     others = visible_clusters(request).values_list("name", flat=True)
-    now = timezone.now().replace(microsecond=0)
     return {
         "cluster": cluster,
         "clusters": list(others),
         "section": section,
         "sections": SECTIONS,
         "home_route": section if section in SECTIONS else "overview",  # Where the switcher leads.
-        "jumps": [(label, iso(now - span)) for label, span in JUMPS.items()],
         "terms": TERMS,
     }
 

@@ -29,9 +29,9 @@ class Charts:
     """Charts over the `range` up to the moment on show, or `from` one time `to` another."""
 
     def __init__(
-        self, request: HttpRequest, moment: Moment, namespace: str = "", pool: str = "", usual: str = "7d"
+        self, request: HttpRequest, moment: Moment, namespace: str = "", pool: str = "", looks_ahead: bool = False
     ) -> None:
-        self.ranges, self.range = list(RANGES), request.GET.get("range") or usual
+        self.ranges, self.range = list(RANGES), request.GET.get("range") or ("30d" if looks_ahead else "7d")
         if self.range not in RANGES:
             raise FieldError("range", choices(self.range, RANGES))
         times = {
@@ -43,6 +43,7 @@ class Charts:
             raise FieldError("from", "is after `to`" if "to" in times else "is after the snapshot on show")
         self.zoomed, self.range = bool(times), "" if times else self.range
         self._moment, self._whose = moment, {"namespace": namespace, "pool": pool}
+        self._looks_ahead = looks_ahead and "to" not in times
         self._is_open_ended = moment.is_latest and "to" not in times
 
     def of_resource(self, resource: str) -> Chart:
@@ -55,7 +56,8 @@ class Charts:
 
     def _chart(self, title: str, scale: str, **subject: str | None) -> Chart:
         span = {"from": iso(self.start), "to": None if self._is_open_ended else iso(self.end)}
-        return Chart(title, self._url("trends", subject | self._whose | span), scale, "")
+        ahead = self._url("forecast", subject | self._whose | {"at": span["to"]}) if self._looks_ahead else ""
+        return Chart(title, self._url("trends", subject | self._whose | span), scale, ahead)
 
     def _url(self, route: str, given: dict[str, str | None]) -> str:
         query = urlencode({name: value for name, value in given.items() if value})

@@ -4,12 +4,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from capacity.analysis.budgets import checked_share, share_text
+from capacity.analysis.forecast.rows import ForecastRow
 from capacity.analysis.series import unit_hours
 from capacity.errors import InputError
 from capacity.resources.names import CPU, MEMORY
 from capacity.wording.headlines import namespace_headline
 from capacity.wording.units import other_resources
 from dashboard.access.rights import require_admin, rights_of
+from dashboard.history.forecasts import forecast_rows
 from dashboard.history.ledger import gpu_days
 from dashboard.history.listings import NAMESPACES, PODS
 from dashboard.history.models import Cluster
@@ -24,6 +26,10 @@ LEDGER_SPAN = timedelta(days=30)
 
 def busiest_first(moment: Moment) -> str:
     return ",".join(f"-requested.{name}" for name in (*(row.resource for row in moment.gpus[:1]), CPU))
+
+
+def running_out(moment: Moment) -> list[ForecastRow]:
+    return [row for row in forecast_rows(moment.cluster, moment.snapshot) if row.state == "runs-out"]
 
 
 @cluster_page("namespaces", "namespaces")
@@ -60,6 +66,7 @@ def namespace(request: HttpRequest, moment: Moment, name: str) -> Context | Http
         "resources": [each for each in other_resources(row.requested) if moment.totals.allocatable.amount(each)],
         "pending": grouped_table(moment, query_of(namespace=name, ordering="urgency"), PENDING_SHOWN),
         "queued": first_queued(moment, name),
+        "running_out": [each for each in running_out(moment) if each.namespace == name],
         "may_edit": rights_of(request).admin,
         "share": share_text(moment.shares[name]) if name in moment.shares else "",
         "table": table_of(PODS, "pods", moment, pods, size=PODS_SHOWN),

@@ -6,7 +6,7 @@ from dashboard.history.listings import NAMESPACES, QUEUED
 from dashboard.history.moments import Moment
 from dashboard.web.views.base import Context, cluster_page, query_of, table_of
 from dashboard.web.views.charts import Charts
-from dashboard.web.views.namespaces import MODELS_IN_TABLE, busiest_first
+from dashboard.web.views.namespaces import MODELS_IN_TABLE, busiest_first, running_out
 from dashboard.web.views.pending import grouped_table, verdict_counts
 
 FLAGGED_SHOWN, NAMESPACES_SHOWN, MODELS_CHARTED, MODELS_TILED = 5, 8, 2, 4
@@ -22,6 +22,7 @@ def overview(request: HttpRequest, moment: Moment) -> Context:
         "flagged": grouped_table(moment, query_of(flagged="true", ordering="-since"), FLAGGED_SHOWN),
         "stuck": grouped_table(moment, query_of(stuck="true", ordering="since"), FLAGGED_SHOWN),
         "hopeless": table_of(QUEUED, "queued", moment, query_of(flagged="true", ordering="-since"), FLAGGED_SHOWN),
+        "running_out": running_out(moment)[:FLAGGED_SHOWN],
         "verdicts": verdict_counts(moment),
         "table": table_of(
             NAMESPACES, "namespaces", moment, query_of(ordering=busiest_first(moment)), size=NAMESPACES_SHOWN

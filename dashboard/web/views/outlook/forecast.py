@@ -8,7 +8,8 @@ from dashboard.api.outlook.forecast import horizon_of
 from dashboard.history.forecasts import covered_forecast
 from dashboard.history.moments import Moment
 from dashboard.history.sieves import FORECASTS
-from dashboard.web.views.base import Chart, Charts, Context, cluster_page
+from dashboard.web.views.base import Context, cluster_page
+from dashboard.web.views.charts import Chart, Charts
 from dashboard.web.views.outlook.tables import sifted_table
 
 HORIZONS = {30: "30 days", 90: "90 days", 180: "6 months", 365: "1 year"}
@@ -23,7 +24,7 @@ def forecast(request: HttpRequest, moment: Moment) -> Context:
     table = sifted_table(rows, FORECASTS, given, route, horizon=str(horizon), at=iso(now))
 
     def chart(row: ForecastRow) -> Chart:
-        charts = Charts(request, moment, row.namespace or "")
+        charts = Charts(request, moment, row.namespace or "", looks_ahead=True)
         made = charts.of_gpus(row.kind) if row.kind else charts.of_resource(row.resource)
         return made._replace(title=row.name if row.namespace else made.title)
 
@@ -39,6 +40,6 @@ def forecast(request: HttpRequest, moment: Moment) -> Context:
         "horizons": HORIZONS,
         "table": table,
         "lines": [(row, verdict_of(row, now), remedy_of(row)) for row in table.rows],
-        "charts": Charts(request, moment),
+        "charts": Charts(request, moment, looks_ahead=True),
         "shown": [chart(row) for row in charted[:CHARTED]],
     }

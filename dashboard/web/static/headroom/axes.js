@@ -1,0 +1,39 @@
+// How charts write amounts and times.
+
+const BYTE_UNITS = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+const BINARY_STEPS = Array.from({ length: 62 }, (_, power) => 2 ** power);
+const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((step) => step * 10 ** power)).flat();
+const DATE = { month: "short", day: "numeric" };
+const CLOCK = { hour: "2-digit", minute: "2-digit" };
+
+function writer(parts) {
+  const format = new Intl.DateTimeFormat("en-GB", { ...parts, hourCycle: "h23", timeZone: "UTC" });
+  return (time) => format.format(new Date(time));
+}
+
+export const when = writer({ ...DATE, ...CLOCK });
+const [day, clock, exactly] = [DATE, CLOCK, { ...CLOCK, second: "2-digit" }].map(writer);
+
+export function words(value, unit) {
+  if (value == null) return "–";
+  const power = unit === "bytes" && value >= 1 ? Math.min(Math.floor(Math.log2(value) / 10), 6) : 0;
+  const scaled = value / 1024 ** power;
+  const digits = scaled.toLocaleString("en", { maximumFractionDigits: scaled >= 100 ? 0 : 1 });
+  return unit === "bytes" ? `${digits} ${BYTE_UNITS[power]}` : digits;
+}
+
+const tick = (seconds, step) => (step < 60 ? exactly : step >= 86400 || seconds % 86400 === 0 ? day : clock)(seconds * 1000);
+
+export function axes(unit, colour) {
+  const axis = { stroke: colour("quiet"), font: `11px ${getComputedStyle(document.body).fontFamily}`, ticks: { show: false } };
+  return [
+    { ...axis, size: 26, space: 70, grid: { show: false }, values: (chart, times, index, space, step) => times.map((time) => tick(time, step)) },
+    {
+      ...axis,
+      size: 56,
+      grid: { stroke: colour("line"), width: 1 },
+      incrs: unit === "bytes" ? BINARY_STEPS : WHOLE_STEPS,
+      values: (chart, values) => values.map((value) => (value ? words(value, unit) : "0")),
+    },
+  ];
+}
