@@ -36,7 +36,7 @@ PODS_NAMED = 20
 _PASSING = ("booting", "leaving")
 
 
-class Change(Struct, frozen=True, kw_only=True):
+class ChangeRow(Struct, frozen=True, kw_only=True):
     """`name` is the node's, pool's, namespace's or workload's. Amounts are after minus before, and `gpus` by model.
 
     A pool has so many nodes `added` and `removed`. Never-fit work names some of its `pods`.
@@ -73,11 +73,11 @@ class NeverFit(NamedTuple):
     name: str
 
 
-def in_order(changes: Iterable[Change]) -> list[Change]:
+def in_order(changes: Iterable[ChangeRow]) -> list[ChangeRow]:
     return sorted(changes, key=lambda change: KINDS.index(change.kind))
 
 
-def node_changes(before: Mapping[str, NodeFacts], after: Mapping[str, NodeFacts]) -> Iterator[Change]:
+def node_changes(before: Mapping[str, NodeFacts], after: Mapping[str, NodeFacts]) -> Iterator[ChangeRow]:
     """Only nodes that differ need be given."""
     scaling = {node.pool for node in (*before.values(), *after.values()) if node.autoscaled and node.pool}
     churn: dict[str, tuple[list[NodeFacts], list[NodeFacts]]] = defaultdict(lambda: ([], []))
@@ -97,7 +97,7 @@ def node_changes(before: Mapping[str, NodeFacts], after: Mapping[str, NodeFacts]
     for pool, (gone, came) in sorted(churn.items()):
         if gone or came:
             counts = {"added": len(came), "removed": len(gone)}
-            yield Change(kind="pool-scaled", name=pool, pool=pool, **counts | _grown(gone, came))
+            yield ChangeRow(kind="pool-scaled", name=pool, pool=pool, **counts | _grown(gone, came))
 
 
 def _is_routine(old: NodeState, new: NodeState) -> bool:
@@ -108,8 +108,8 @@ def _entering(state: NodeState) -> Kind:
     return "node-opened" if state == "open" else "node-cordoned" if state == "cordoned" else "node-closed"
 
 
-def _of_node(kind: Kind, node: NodeFacts, **amounts: Any) -> Change:
-    return Change(kind=kind, name=node.name, pool=node.pool, state=node.state, **amounts)
+def _of_node(kind: Kind, node: NodeFacts, **amounts: Any) -> ChangeRow:
+    return ChangeRow(kind=kind, name=node.name, pool=node.pool, state=node.state, **amounts)
 
 
 def _grown(gone: Sequence[NodeFacts], came: Sequence[NodeFacts]) -> dict[str, Any]:
@@ -118,7 +118,7 @@ def _grown(gone: Sequence[NodeFacts], came: Sequence[NodeFacts]) -> dict[str, An
     return {"gpus": _gpus(old, new), **_amounts(had, has)}
 
 
-def _health(old: NodeFacts | None, new: NodeFacts) -> Iterator[Change]:
+def _health(old: NodeFacts | None, new: NodeFacts) -> Iterator[ChangeRow]:
     moved = _gpus(*(((each, each.unhealthy) for each in (node.gpus if node else ())) for node in (old, new)))
     if failed := {model: -count for model, count in moved.items() if count > 0}:
         yield _of_node("gpus-unhealthy", new, gpus=failed)
@@ -142,20 +142,20 @@ def _amounts(before: Resources, after: Resources) -> dict[str, Number]:
     return {name: to_number(name, after.amount(name) - before.amount(name)) for name in (CPU, MEMORY)}
 
 
-def namespace_changes(before: Mapping[str, NamespaceUse], after: Mapping[str, NamespaceUse]) -> list[Change]:
+def namespace_changes(before: Mapping[str, NamespaceUse], after: Mapping[str, NamespaceUse]) -> list[ChangeRow]:
     moves = []
     for name in sorted({*before, *after}):
         both = before.get(name), after.get(name)
         gpus = _gpus(*(((each, each.requested) for each in (use.gpus if use else ())) for use in both))
         amounts: dict[str, Any] = _amounts(*(use.requested if use else NOTHING for use in both))
         if gpus or any(amounts.values()):
-            moves.append(Change(kind="namespace", name=name, namespace=name, gpus=gpus, **amounts))
+            moves.append(ChangeRow(kind="namespace", name=name, namespace=name, gpus=gpus, **amounts))
     return sorted(moves, key=lambda move: (-sum(map(abs, move.gpus.values())), -abs(move.cpu), -abs(move.memory)))[
         :MOVERS
     ]
 
 
-def never_fit_changes(before: Iterable[NeverFit], after: Iterable[NeverFit]) -> Iterator[Change]:
+def never_fit_changes(before: Iterable[NeverFit], after: Iterable[NeverFit]) -> Iterator[ChangeRow]:
     """By workload, so that a pod that is replaced by one just as stuck is neither new nor resolved."""
     groups: dict[tuple[str, str], tuple[set[str], set[str]]] = defaultdict(lambda: (set(), set()))
     for side, pods in enumerate((before, after)):
@@ -163,7 +163,7 @@ def never_fit_changes(before: Iterable[NeverFit], after: Iterable[NeverFit]) -> 
             groups[pod.namespace, pod.workload or f"Pod/{pod.name}"][side].add(pod.name)
     for (namespace, name), (old, new) in sorted(groups.items()):
         if more := len(new) - len(old):
-            yield Change(
+            yield ChangeRow(
                 kind="never-fit-new" if more > 0 else "never-fit-resolved",
                 name=name,
                 namespace=namespace,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from capacity.accelerators.models import short_name
 from capacity.accelerators.offers import UNKNOWN_MODEL
-from capacity.analysis.changes import Change, Kind
+from capacity.analysis.changes import ChangeRow, Kind
 from capacity.resources.names import CPU, Number
 from capacity.wording.units import counted, figure, listing, number, size
 
@@ -28,11 +28,11 @@ TITLES: dict[Kind, str] = {
 _STATES = {"leaving": "being removed", "not-ready": "not ready", "control-plane": "part of the control plane"}
 
 
-def worded_change(change: Change) -> Change:
+def worded_change(change: ChangeRow) -> ChangeRow:
     return replace(change, text=_text(change))
 
 
-def _text(change: Change) -> str:
+def _text(change: ChangeRow) -> str:
     name, moved = change.name, ", ".join(moves(change))
     amounts, owner = f": {moved}" if moved else "", f"{name} in {change.namespace}"
     match change.kind:
@@ -71,7 +71,7 @@ def _sign(value: Number) -> str:
     return "+" if value > 0 else "−"
 
 
-def gpu_moves(change: Change) -> list[str]:
+def gpu_moves(change: ChangeRow) -> list[str]:
     return [f"{_sign(count)}{number(abs(count))} {_model(label)}" for label, count in change.gpus.items()]
 
 
@@ -79,12 +79,12 @@ def signed(value: Number, resource: str) -> str:
     return _sign(value) + figure(resource, abs(value)) if value else "–"
 
 
-def moves(change: Change) -> list[str]:
+def moves(change: ChangeRow) -> list[str]:
     cores = [f"{signed(change.cpu, CPU)} {'core' if abs(change.cpu) == 1 else 'cores'}"] if change.cpu else []
     return [*gpu_moves(change), *cores, *([_sign(change.memory) + size(abs(change.memory))] if change.memory else [])]
 
 
-def changes_headline(changes: Sequence[Change]) -> str:
+def changes_headline(changes: Sequence[ChangeRow]) -> str:
     count: Counter[Kind] = Counter()
     for change in changes:
         sizes = {

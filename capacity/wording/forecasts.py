@@ -93,6 +93,7 @@ def _lack(days: float) -> str:
 
 def _dates(runs_out: RunsOut, now: datetime) -> str:
     earliest, expected, latest = (day(time, now) for time in (runs_out.earliest, runs_out.expected, runs_out.latest))
+    earliest = "now" if runs_out.earliest.date() == now.date() and earliest != latest else earliest
     return f"around {expected}" + ("" if earliest == latest else f" (between {earliest} and {latest})")
 
 

@@ -12,7 +12,7 @@ from django.db.models.functions import Abs, Cast, Coalesce, Concat, NullIf, Roun
 
 from capacity.analysis.changes import (
     MOVERS,
-    Change,
+    ChangeRow,
     NeverFit,
     NodeFacts,
     in_order,
@@ -39,7 +39,7 @@ _COMPARISONS_CACHED = 32
 
 class Comparison(NamedTuple):
     since: datetime  # The time of the snapshot that was compared with.
-    changes: list[Change]
+    changes: list[ChangeRow]
 
 
 def changes_since(moment: Moment, since: datetime | None = None) -> Comparison:
@@ -54,7 +54,7 @@ def changes_since(moment: Moment, since: datetime | None = None) -> Comparison:
 
 
 @lru_cache(_COMPARISONS_CACHED)
-def _compared(then: Moment, now: Moment, key: Hashable) -> list[Change]:
+def _compared(then: Moment, now: Moment, key: Hashable) -> list[ChangeRow]:
     changes = [
         *node_changes(*_both(then, now, NodeVersion, NodeFacts)),
         *namespace_changes(*_both(then, now, NamespaceVersion, NamespaceUse)),
@@ -86,7 +86,7 @@ def _never_fit(moment: Moment) -> list[NeverFit]:
     return [NeverFit(namespace, workload, key.removeprefix(f"{namespace}/")) for namespace, workload, key in pods]
 
 
-def _workloads(then: Moment, now: Moment) -> Iterator[Change]:
+def _workloads(then: Moment, now: Moment) -> Iterator[ChangeRow]:
     """The database does the sums, since every pod may have been replaced."""
     sign = Case(When(since__gt=then.snapshot.taken_at, then=1), default=-1)
 
@@ -105,7 +105,7 @@ def _workloads(then: Moment, now: Moment) -> Iterator[Change]:
     for move in largest[:MOVERS]:
         if move["held"] or move["cpu"] or move["memory"]:
             profile = None if move["profile"] == "null" else move["profile"]  # SQLite's word for JSON's null.
-            yield Change(
+            yield ChangeRow(
                 kind="workload",
                 name=move["owner"],
                 namespace=move["namespace"],

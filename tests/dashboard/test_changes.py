@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 from capacity.times import iso
@@ -64,3 +65,10 @@ def test_changes_are_the_difference_between_two_snapshots(store, api, client):
     assert [change.name for change in narrow] == ["gone", "sick", "fenced", "down", "back", "new"]
     page = client.get("/clusters/prod/changes/").text
     assert "2 new pods that can never fit, 1 node lost, 2 GPUs gone unhealthy and more." in page
+
+
+def test_every_type_that_the_schema_names_is_in_it(db, client):
+    """Two row types of one name would leave both out."""
+    reply = client.get("/api/schema/?format=json")
+    named = set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text))
+    assert {"ChangeRow", "ForecastRow", "UsageRow"} <= named <= reply.json()["components"]["schemas"].keys()

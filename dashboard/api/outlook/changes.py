@@ -5,7 +5,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from capacity.analysis.changes import MOVERS, Change
+from capacity.analysis.changes import MOVERS, ChangeRow
 from capacity.times import parse_time
 from dashboard.access.visibility import moment_of, visible_cluster
 from dashboard.api.base import PAGING, View
@@ -19,7 +19,7 @@ _A_TIME = {"type": "string", "format": "date-time"}
 
 
 class Changes(View):
-    row_type = Change
+    row_type = ChangeRow
 
     def parameters(self) -> Iterable[str]:
         return "at", *_SINCE, *PAGING, *CHANGES.parameters
@@ -27,7 +27,7 @@ class Changes(View):
     @extend_schema(
         "list_changes",
         [AT, *sieve_parameters(CHANGES, _SINCE)],
-        responses=replies(page_with(Change, since=_A_TIME, until=_A_TIME), csv=True),
+        responses=replies(page_with(ChangeRow, since=_A_TIME, until=_A_TIME), csv=True),
         summary="What changed",
         description="Between the snapshots at `since` and `until`, bad news first. Of namespaces and workloads, "
         f"the {MOVERS} that moved the most.",

@@ -1,7 +1,7 @@
 from django.http import HttpRequest
 from django.urls import reverse
 
-from capacity.analysis.changes import Change
+from capacity.analysis.changes import ChangeRow
 from capacity.resources.names import CPU, MEMORY
 from capacity.times import iso, parse_time
 from capacity.wording.changes import TITLES, changes_headline, gpu_moves, signed
@@ -26,7 +26,7 @@ def changes(request: HttpRequest, moment: Moment) -> Context:
     events = [change for change in found.changes if change.kind not in MOVERS]
     table = sifted_table(events, CHANGES, given, route, since=iso(found.since), at=iso(now))
 
-    def movers(kind: str) -> list[tuple[Change, list[str], str, str]]:
+    def movers(kind: str) -> list[tuple[ChangeRow, list[str], str, str]]:
         own = (each for each in found.changes if each.kind == kind)
         return [(each, gpu_moves(each), signed(each.cpu, CPU), signed(each.memory, MEMORY)) for each in own]
 

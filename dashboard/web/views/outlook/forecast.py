@@ -31,7 +31,7 @@ def forecast(request: HttpRequest, moment: Moment) -> Context:
     # A quota of claims is in no pod's requests, and so has no chart.
     chartable = [row for row in rows if row.kind or row.resource in moment.totals.allocatable]
     charted = sorted(
-        (row for row in chartable if row.runs_out or not row.namespace),
+        (row for row in chartable if row.history_days and (row.runs_out or not row.namespace)),
         key=lambda row: not (row.runs_out and (row.projection or (row.full and row.full.most_over))),
     )
     return {
