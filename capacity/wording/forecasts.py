@@ -46,7 +46,7 @@ def remedy_of(row: ForecastRow) -> str:
     if not cover.nodes:
         return f"{aim}, {'raise the quota by' if row.namespace else 'add'} {more}."
     where = f"in pool {cover.pool}" if cover.pool else f"like {cover.like}"
-    beyond = ", beyond the autoscaling limit" if row.autoscaled else ""
+    beyond = ", besides what autoscaling may add" if row.autoscaled else ""
     return f"{aim}, add {more}: {counted(cover.nodes, 'node')} {where}{beyond}."
 
 

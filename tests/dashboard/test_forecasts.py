@@ -6,6 +6,7 @@ from dashboard.history import forecasts
 from dashboard.history.forecasts import forecast_rows
 from dashboard.history.models import DemandSample
 from dashboard.history.retention import apply_retention
+from tests.support.add_ons import POOL, cluster_queue, flavor, local_queue, node_pool, workload
 from tests.support.objects import GPU, NOW, node, pod, quota
 
 DAYS = 15
@@ -70,3 +71,24 @@ def test_the_api_and_the_page_say_what_to_add(climb, api, client):
     assert "First to run out: ml’s GPU quota, around 27 Mar." in page
     assert "To last 90 days, raise the quota by 160 GPUs." in page
     assert "To last 90 days, add 120 GPUs: 3 nodes in pool big." in page
+
+
+def test_queues_and_autoscaled_pools_count_in_the_forecast_usage_and_changes(store, api):
+    def snapshot(hours, names, limits):
+        nodes = [node(name, gpus=8, labels={POOL: "gpu"}) for name in names]
+        queued = flavor(), cluster_queue(h100=16), local_queue(), workload("next", (1, 4)), workload("huge", (1, 99))
+        store(*nodes, node_pool(limits=limits), *queued, pod("train", "a", gpus=3), hours=hours)
+        (row,) = api("forecast/", model="h100")["results"]
+        return row["demand"], row["capacity"], row["autoscaled"], row["state"]
+
+    assert snapshot(0, "ab", {GPU: "32"}) == (7, 32, True, "too-little-history")
+    assert snapshot(5, "acde", {GPU: "32"}) == (7, 32, True, "too-little-history")
+    assert snapshot(10, "acde", {}) == (7, None, True, "unlimited")
+    unmet = api("usage/", namespace="ml", resource=GPU)["results"]
+    assert [(row["model"], row["queued_gpu_hours"], row["never_fit_gpu_hours"]) for row in unmet] == [
+        ("H100", 40, 0),
+        (None, 0, 990),
+    ]
+    assert [(row["kind"], row["added"], row["removed"]) for row in api("changes/")["results"]] == [
+        ("pool-scaled", 3, 1)
+    ]

@@ -56,7 +56,13 @@ def gauges(subject: Subject, values: Values) -> Iterator[Gauge]:
         for resource in [GpuKind.from_key(subject.gpu).resource] if subject.gpu else [CPU, MEMORY]:
             present, unlimited = read("allocatable", resource), bool(read("unlimited", resource))
             most = max(read("ceiling", resource), present)
-            yield Gauge(subject, resource, demand(resource), None if unlimited else most, unlimited or most > present)
+            yield Gauge(
+                subject,
+                resource,
+                demand(resource),
+                None if unlimited else most,
+                bool(unlimited or read("ceiling", resource)),
+            )
 
 
 def pack(readings: Mapping[int, Number]) -> bytes:
