@@ -10,9 +10,12 @@ from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
+from django.db.backends.signals import connection_created
+
 from capacity.environment import text
 from dashboard.jobs.kinds import follow_interval
 from dashboard.jobs.leases import due_jobs, hand_back_jobs
+from dashboard.jobs.stalls import limit_stalls
 from dashboard.jobs.turns import drop_connection
 from dashboard.startup import NEWER_SCHEMA, first_line, schema_is_newer
 
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def tick(hand_over: Callable[[int], None], keep_going: Callable[[], bool] = lambda: True) -> None:
+    connection_created.connect(limit_stalls)
     trouble, once_at_start = "", cache(follow_interval)
     while keep_going():
         before, trouble = trouble, ""

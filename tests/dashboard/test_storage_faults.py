@@ -4,15 +4,17 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
-from django.db import connection
+from django.db import DatabaseError, connection
 from django.db.backends.signals import connection_created
 from django.utils import timezone
 
 from capacity.sources.dumps import parse_dumps
 from capacity.sources.source import Dumps
+from dashboard.history import series
 from dashboard.history.clusters import real_cluster, set_source
 from dashboard.history.models import FOREVER, VERSIONED, Cluster, Point, Snapshot
 from dashboard.history.snapshots import OvertakenError, take_snapshot
+from dashboard.jobs import stalls
 from dashboard.jobs.kinds import watch
 from dashboard.jobs.leases import run_job
 from dashboard.jobs.models import Job
@@ -79,6 +81,30 @@ def test_a_stalled_snapshot_does_not_replace_a_newer_one(db, api):
     with pytest.raises(OvertakenError):
         take(1, [node("old")], meanwhile=lambda: take(2, [node("new")]))
     assert Snapshot.objects.get().ok and [row["name"] for row in api("nodes/")["results"]] == ["new"]
+
+
+if connection.vendor == "postgresql":  # SQLite's locks end with their process, which is on the same machine.
+
+    def test_a_worker_that_freezes_in_mid_transaction_loses_its_locks(transactional_db, api, monkeypatch):
+        def take_elsewhere():
+            try:
+                take(2, [node("new")])
+            finally:
+                connection.close()
+
+        def freeze(*given):
+            monkeypatch.setattr(series, "record", record)
+            pool.submit(take_elsewhere).result(30)
+            record(*given)
+
+        real_cluster("prod")
+        record = series.record
+        monkeypatch.setattr(series, "record", freeze)
+        monkeypatch.setattr(stalls, "STALL_MILLISECONDS", 500)
+        stalls.limit_stalls(connection)
+        with ThreadPoolExecutor(1) as pool, pytest.raises(DatabaseError, match="idle-in-transaction"):
+            take(1, [node("old")])
+        assert [row["name"] for row in api("nodes/")["results"]] == ["new"] and not api("")["error"]
 
 
 def test_overlapping_snapshots_are_each_whole_or_absent(transactional_db, api):
