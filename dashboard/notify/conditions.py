@@ -8,6 +8,7 @@ from capacity.accelerators.models import models_named
 from capacity.analysis.gpus import GpuRow
 from capacity.wording.units import gpu_name
 from dashboard.history.forecasts import forecast_rows
+from dashboard.history.listings import QUEUED
 from dashboard.history.models import PendingVersion
 from dashboard.history.moments import Moment
 from dashboard.notify import findings
@@ -43,12 +44,18 @@ def _kinds(rule: Rule, moment: Moment) -> list[GpuRow]:
 
 
 def _blocked_pods(rule: Rule, moment: Moment, links: Links) -> list[Finding]:
-    return findings.never_fitting(moment, links)
+    return [
+        *findings.never_fitting(moment, links),
+        *findings.never_starting(moment, links),
+        *findings.stuck(moment, links),
+    ]
 
 
 def _unjudged(moment: Moment) -> Callable[[Finding], bool]:
     pods = moment.versions(PendingVersion).filter(verdict="unknown").values_list("namespace", "workload", "data__name")
     keys = {findings.workload_key(flag, *pod) for pod in pods for flag in ("flagged", "stuck")}
+    queued = QUEUED.stored(moment, {"verdict": "unknown"}).values_list("data", flat=True)
+    keys.update(map(findings.queued_finding_key, QUEUED.rows(moment, queued)))
     return lambda finding: finding.key in keys
 
 
@@ -79,6 +86,20 @@ def _gone_kinds(moment: Moment) -> Callable[[Finding], bool]:
     return lambda finding: finding.key.startswith("low ") and finding.key not in present
 
 
+def _near_limits(rule: Rule, moment: Moment, links: Links) -> list[Finding]:
+    return findings.near_limits(links, findings.strains_in(findings.namespaces_of(moment), (rule.threshold or 0) / 100))
+
+
+def _without_quotas(moment: Moment) -> set[str]:
+    """The namespaces whose quotas could not be read."""
+    return {row.name for row in findings.namespaces_of(moment) if row.quota is None}
+
+
+def _unread_quotas(moment: Moment) -> Callable[[Finding], bool]:
+    unread = _without_quotas(moment)
+    return lambda finding: finding.key.startswith("quota ") and finding.namespace in unread
+
+
 def _running_out(rule: Rule, moment: Moment, links: Links) -> list[Finding]:
     soon, models = (
         moment.snapshot.taken_at + timedelta(days=rule.threshold or 0),
@@ -93,8 +114,9 @@ def _running_out(rule: Rule, moment: Moment, links: Links) -> list[Finding]:
 def _unforeseeable(moment: Moment) -> Callable[[Finding], bool]:
     rows = forecast_rows(moment.cluster, moment.snapshot)
     keys = {findings.forecast_key(row) for row in rows if row.state == "too-little-history"}
+    unread = _without_quotas(moment)
     # What was full, and is not now, is over whether or not there is a trend.
-    return lambda finding: finding.key in keys and finding.tone != "danger"
+    return lambda finding: finding.namespace in unread or (finding.key in keys and finding.tone != "danger")
 
 
 def _unhealthy_gpus(rule: Rule, moment: Moment, links: Links) -> list[Finding]:
@@ -105,6 +127,12 @@ CONDITIONS = {
     "never-fits": Condition("A pod can never fit, or is stuck on its pool's limit", _blocked_pods, in_doubt=_unjudged),
     "low-gpus": Condition(
         "Fewer than {} GPUs of a model are free", _low_gpus, Threshold("GPUs", 1, 10**6), True, _gone_kinds
+    ),
+    "near-quota": Condition(
+        "A namespace uses {}% of a quota or budget",
+        _near_limits,
+        Threshold("percent", 90, 100),
+        in_doubt=_unread_quotas,
     ),
     "running-out": Condition(
         "Capacity or a quota runs out within {} days", _running_out, Threshold("days", 14, 365), True, _unforeseeable

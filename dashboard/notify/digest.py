@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
+from itertools import zip_longest
 from zoneinfo import ZoneInfo
 
 from django.utils import timezone
-from msgspec.structs import replace
 
 from capacity.analysis.namespaces import NamespaceRow
 from capacity.resources.names import CPU, to_number
 from capacity.serial import from_plain
-from capacity.wording.headlines import gpu_headline, largest_job, namespace_headline, pending_headline
+from capacity.wording.headlines import gpu_headline, largest_job, namespace_headline, pending_headline, queued_headline
 from capacity.wording.units import counted, duration, figure, gpu_name, listing
 from dashboard.history.forecasts import forecast_rows
-from dashboard.history.models import NamespaceVersion, PendingVersion
 from dashboard.history.moments import Moment
 from dashboard.history.periods import Period
 from dashboard.notify import findings, pressure, supply
@@ -41,58 +40,65 @@ def write_digest(report: Report, compared_with: object) -> tuple[Letter, Figures
     moment, before = Moment.of(cluster), from_plain(compared_with, Figures) if compared_with else None
     taken_at = moment.snapshot.taken_at
     links, period = Links(site_of(report), cluster.name, taken_at), Period(moment, report.times.period(timezone.now()))
-    namespaces = moment.namespace_rows(moment.versions(NamespaceVersion).order_by("key").values_list("data", flat=True))
-    never = findings.never_fitting(moment, links)
-    unhealthy = findings.unhealthy_gpus(moment, links, moment.gpus if cluster.in_view is None else ())
-    forecasts = forecast_rows(cluster, moment.snapshot)
-    ending = findings.running_out(moment, links, forecasts)
-    to_do = [*never, *unhealthy]
+    namespaces, forecasts = findings.namespaces_of(moment), forecast_rows(cluster, moment.snapshot)
+    strained, only = findings.strains_in(namespaces, pressure.NEAR), _only(moment, namespaces)
+    to_do = _needing_action(moment, links)
+    everything = [*to_do, *findings.running_out(moment, links, forecasts), *findings.near_limits(links, strained)]
 
-    since = _local(before.taken_at, zone) if before else ""
-    whole = supply.cluster_section(moment, period, before, links, since)
+    whole = supply.cluster_section(moment, period, before, links, _local(before.taken_at, zone) if before else "")
     own = supply.namespaces_section(moment, namespaces, period, before, links)
-    trend = trend_section(moment, period, zone)
-    ahead = [pressure.outlook_section(moment, forecasts, links)]
+    outlook = [
+        trend_section(moment, period, zone),
+        pressure.outlook_section(moment, forecasts, links),
+        pressure.limits_section(namespaces, strained, links),
+    ]
     sections = [
         Section("Needs action", "" if to_do else "Nothing does.", links.to("pending"), [each.item for each in to_do]),
-        *((whole, trend, *ahead, own) if cluster.in_view is None else (own, whole, trend, *ahead)),
+        *((whole, *outlook, own) if cluster.in_view is None else (own, whole, *outlook)),
         pressure.idle_section(moment, links),
     ]
-    totals = replace(moment.totals, pending_pods=moment.versions(PendingVersion).count(), flagged=_pods(never))
-    headline, lede = gpu_headline(moment.gpus, totals), f"{largest_job(moment.gpus)} {pending_headline(totals)}"
-    if only := _only(moment, namespaces):
-        said = namespace_headline(only)
-        headline, lede = only.name + said[2:] if said.startswith("It ") else said, pending_headline(totals)
+    headline, lede = _opening(moment, only)
+    file_name = f"{cluster}-{taken_at.astimezone(zone):%Y-%m-%d}.csv"
     letter = Letter(
-        subject=f"{scope_of(cluster)}: {', '.join(_news(moment, only, never))}",
+        subject=f"{scope_of(cluster)}: {', '.join(_news(moment, only))}",
         label=f"{scope_of(cluster)} · {_local(taken_at, zone)}",
         headline=headline,
-        lede=lede.strip(),
+        lede=lede,
         url=links.to("namespace", only.name) if only else links.to("overview"),
         footer=f"{footer} The attached CSV has every row.",
         notices=list(_notices(moment, namespaces)),
         sections=[each for each in sections if each.lede or each.items or each.rows or each.picture],
-        csv=(
-            f"{cluster}-{taken_at.astimezone(zone):%Y-%m-%d}.csv",
-            spreadsheet(moment, namespaces, [*to_do, *ending], period, before),
-        ),
+        csv=(file_name, spreadsheet(moment, namespaces, everything, period, before)),
     )
     return letter, supply.figures_of(moment, namespaces)
+
+
+def _needing_action(moment: Moment, links: Links) -> list[Finding]:
+    """In turns, so that many of one kind push no other kind out of the email. Hardware is not a team's to mend."""
+    kinds = [find(moment, links) for find in (findings.never_fitting, findings.never_starting, findings.stuck)]
+    kinds.append(findings.unhealthy_gpus(moment, links, moment.gpus if moment.cluster.in_view is None else ()))
+    return [each for turn in zip_longest(*kinds) for each in turn if each]
+
+
+def _opening(moment: Moment, only: NamespaceRow | None) -> tuple[str, str]:
+    """A headline, and the lines under it."""
+    waiting = [pending_headline(moment.tallies), queued_headline(moment.tallies) if moment.tallies.queued_work else ""]
+    if only is None:
+        return gpu_headline(moment.gpus, moment.totals), " ".join([largest_job(moment.gpus), *waiting]).strip()
+    first, stop, rest = namespace_headline(only).partition(". ")
+    headline = only.name + first[2:] if first.startswith("It ") else first
+    return headline + stop.strip(), " ".join([rest, *waiting]).strip()
 
 
 def _only(moment: Moment, namespaces: Sequence[NamespaceRow]) -> NamespaceRow | None:
     return namespaces[0] if moment.cluster.in_view and len(namespaces) == 1 else None
 
 
-def _pods(found: Sequence[Finding]) -> int:
-    return sum(each.count for each in found)
-
-
 def _local(time: datetime, zone: tzinfo) -> str:
     return f"{time.astimezone(zone):%a %-d %b %Y, %H:%M %Z}"
 
 
-def _news(moment: Moment, only: NamespaceRow | None, never: Sequence[Finding]) -> Iterator[str]:
+def _news(moment: Moment, only: NamespaceRow | None) -> Iterator[str]:
     if moment.stale:
         yield f"stale data ({duration(timezone.now() - moment.snapshot.taken_at)} old)"
     if any(warning.code in _INCOMPLETE for warning in moment.warnings):
@@ -104,8 +110,13 @@ def _news(moment: Moment, only: NamespaceRow | None, never: Sequence[Finding]) -
     else:
         free, has = (to_number(CPU, each.amount(CPU)) for each in (moment.totals.free, moment.totals.allocatable))
         yield f"{figure(CPU, free)} of {figure(CPU, has)} cores free"
-    if never:
-        yield f"{counted(_pods(never), 'pod')} can never fit"
+    tallies = moment.tallies
+    if tallies.flagged:
+        yield f"{counted(tallies.flagged, 'pod')} can never fit"
+    if tallies.stuck:
+        yield f"{counted(tallies.stuck, 'pod')} stuck"
+    if tallies.queued_flagged:
+        yield f"{counted(tallies.queued_flagged, 'queued workload')} can never start"
 
 
 def _notices(moment: Moment, namespaces: Sequence[NamespaceRow]) -> Iterator[str]:

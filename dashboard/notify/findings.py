@@ -7,10 +7,12 @@ from msgspec import Struct
 
 from capacity.analysis.forecast.rows import ForecastRow
 from capacity.analysis.gpus import GpuRow
+from capacity.analysis.namespaces import NamespaceRow, Strain, strains
+from capacity.analysis.report import QueuedRow
 from capacity.wording.forecasts import day
-from capacity.wording.units import counted, gpu_name, listing
-from dashboard.history.listings import NODES
-from dashboard.history.models import Cluster, PendingVersion
+from capacity.wording.units import counted, figure, gpu_name, listing, percent, resource_name
+from dashboard.history.listings import NODES, QUEUED
+from dashboard.history.models import Cluster, NamespaceVersion, PendingVersion
 from dashboard.history.moments import Moment
 from dashboard.notify.letters import Item, Tone
 from dashboard.notify.links import Links
@@ -49,12 +51,20 @@ def why_no_news(cluster: Cluster) -> str:
     return "No snapshot has been tried lately." if cluster.source else "It is not watched, and waits for a dump."
 
 
+def namespaces_of(moment: Moment) -> list[NamespaceRow]:
+    return moment.namespace_rows(moment.versions(NamespaceVersion).order_by("key").values_list("data", flat=True))
+
+
 def workload_key(cause: str, namespace: str, workload: str | None, pod: str) -> str:
     return f"{cause} {namespace}/{workload or f'Pod/{pod}'}"
 
 
 def never_fitting(moment: Moment, links: Links) -> list[Finding]:
     return _by_workload(moment, links, "flagged", ("can never fit", "can never fit"), "danger")
+
+
+def stuck(moment: Moment, links: Links) -> list[Finding]:
+    return _by_workload(moment, links, "stuck", ("is stuck on its pool", "are stuck on their pool"), "warning")
 
 
 def _by_workload(moment: Moment, links: Links, flag: str, trouble: tuple[str, str], tone: Tone) -> list[Finding]:
@@ -81,6 +91,50 @@ def _by_workload(moment: Moment, links: Links, flag: str, trouble: tuple[str, st
             )
         )
     return sorted(findings, key=lambda finding: -finding.count)
+
+
+def never_starting(moment: Moment, links: Links) -> list[Finding]:
+    """Queued work, which has no pods yet."""
+    stored = QUEUED.stored(moment, {"flagged": "true"}).values_list("data", flat=True)
+    return [
+        Finding(
+            queued_finding_key(row),
+            title=f"Queued {row.workload or row.name} in {row.namespace} can never start",
+            over=f"{row.workload or row.name} in {row.namespace} no longer waits in vain",
+            url=links.to("queued", namespace=row.namespace, name=row.name),
+            text=row.summary,
+            fix="Ask for less at once, or " + ("raise the quota." if row.over_quota else "add nodes that it can use."),
+            namespace=row.namespace,
+            tone="danger",
+        )
+        for row in QUEUED.rows(moment, stored)
+    ]
+
+
+def queued_finding_key(row: QueuedRow) -> str:
+    return f"queued {row.namespace}/{row.kind}/{row.name}"
+
+
+def strains_in(namespaces: Iterable[NamespaceRow], at_least: float) -> list[Strain]:
+    return sorted((each for row in namespaces for each in strains(row, at_least)), key=lambda each: -each.share)
+
+
+def used_of(strain: Strain) -> str:
+    return f"{figure(strain.resource, strain.used)} of {figure(strain.resource, strain.hard)}"
+
+
+def near_limits(links: Links, strained: Iterable[Strain]) -> list[Finding]:
+    return [
+        Finding(
+            f"{each.limit} {each.namespace}/{each.resource}",
+            title=f"{each.namespace} uses {percent(each.share)} of its {each.limit} of {resource_name(each.resource)}",
+            over=f"{each.namespace} is no longer near its {each.limit} of {resource_name(each.resource)}",
+            url=links.to("namespace", each.namespace),
+            text=f"That is {used_of(each)}.",
+            namespace=each.namespace,
+        )
+        for each in strained
+    ]
 
 
 def unhealthy_gpus(moment: Moment, links: Links, kinds: Iterable[GpuRow]) -> list[Finding]:

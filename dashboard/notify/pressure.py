@@ -6,12 +6,16 @@ from datetime import datetime
 from django.utils.text import capfirst
 
 from capacity.analysis.forecast.rows import ForecastRow
+from capacity.analysis.namespaces import NamespaceRow, Strain
 from capacity.wording.forecasts import day, quantity
-from capacity.wording.units import figure, gpu_name, number
+from capacity.wording.units import figure, gpu_name, number, percent, resource_name
 from dashboard.history.moments import Moment
+from dashboard.notify.findings import used_of
 from dashboard.notify.letters import Cell, Section
 from dashboard.notify.links import Links
 from dashboard.notify.supply import kinds_in_use
+
+NEAR = 0.8
 
 
 def outlook_section(moment: Moment, forecasts: Sequence[ForecastRow], links: Links) -> Section:
@@ -43,6 +47,25 @@ def _when(row: ForecastRow, now: datetime) -> Cell:
     return Cell(day(row.runs_out.expected, now), f"{earliest} to {latest}" * (earliest != latest), tone="warning")
 
 
+def limits_section(namespaces: Sequence[NamespaceRow], strained: Sequence[Strain], links: Links) -> Section:
+    rows = [
+        [
+            Cell(
+                each.namespace, f"{each.limit} of {resource_name(each.resource)}", links.to("namespace", each.namespace)
+            ),
+            Cell(used_of(each)),
+            Cell(percent(each.share), tone="danger" if each.share >= 1 else "warning"),
+        ]
+        for each in strained
+    ]
+    lede = ""
+    if any(row.quota is None for row in namespaces):
+        lede = "Quotas could not be read, so only budgets are checked."
+    elif not rows and any(row.quota or row.budget for row in namespaces):
+        lede = f"None is {percent(NEAR)} used."
+    return Section("Near a quota or budget", lede, links.to("namespaces"), columns=("", "Used", "Share"), rows=rows)
+
+
 def idle_section(moment: Moment, links: Links) -> Section:
     if moment.workload_use is None:
         return Section("Idle GPUs", "Unknown, because GPU use is not measured." if moment.gpus else "")
@@ -53,7 +76,7 @@ def idle_section(moment: Moment, links: Links) -> Section:
             Cell(f"{number(each.use.idle, 1)} of {each.requested:,}", tone="warning"),
         ]
         for each in moment.workload_use
-        if each.use.idle and moment.cluster.shows(each.namespace)
+        if each.use.idle
     ]
     lede = "These workloads hold GPUs and do not use them." if rows else "None of those that are measured."
     return Section("Idle GPUs", lede, links.to("gpus"), columns=("", "Model", "Idle"), rows=rows)

@@ -10,9 +10,9 @@ from capacity.analysis.periods import PeriodFigures, figures_over
 from capacity.analysis.series import CLUSTER, Subject
 from capacity.resources.names import CPU, MEMORY, Number, to_number
 from capacity.wording.units import figure, gpu_name, number, resource_name
-from dashboard.history.models import NamespaceVersion
 from dashboard.history.moments import Moment
 from dashboard.history.periods import Period
+from dashboard.notify.findings import namespaces_of
 from dashboard.notify.letters import ROWS_TRIED, Cell, Section, Tone
 from dashboard.notify.links import Links
 
@@ -40,8 +40,7 @@ def kinds_in_use(moment: Moment) -> set[str]:
     """The keys of those that the namespaces in view hold or wait for; for the whole cluster, of all."""
     if moment.cluster.in_view is None:
         return {row.key for row in moment.gpus}
-    rows = moment.namespace_rows(moment.versions(NamespaceVersion).values_list("data", flat=True))
-    return {each.key for row in rows for each in row.gpus if each.requested or each.pending}
+    return {each.key for row in namespaces_of(moment) for each in row.gpus if each.requested or each.pending}
 
 
 def kinds_that_matter(moment: Moment) -> list[GpuRow]:

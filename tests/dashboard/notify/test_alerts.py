@@ -4,10 +4,15 @@ from base64 import b64encode
 from datetime import timedelta
 
 import pytest
+from django.utils import timezone
+from msgspec.structs import replace
 
 from dashboard.access.models import Grant
+from dashboard.history.models import Cluster
+from dashboard.history.snapshots import take_snapshot
 from dashboard.notify.conditions import CONDITIONS
-from tests.support.objects import node, pod
+from tests.support.add_ons import POOL, cluster_queue, flavor, local_queue, node_pool, workload
+from tests.support.objects import GPU, cluster_of, node, pod, quota
 from tests.support.servers import free_port
 from tests.support.smtp import body
 
@@ -70,6 +75,32 @@ def test_a_pod_that_can_no_longer_be_judged_is_not_resolved(then, call):
     call.add("alerts", hold_seconds=0)
     assert len(then(*CALM, *huge(1))) == 1
     assert then(*CALM, pod("huge-0", gpus=1, owner="Job/huge", claims=["not-in-the-dump"])) == []
+
+
+def test_stuck_pods_and_queued_work_that_can_never_start(then, call):
+    call.add("alerts", hold_seconds=0)
+    full = node("a", gpus=8, labels={POOL: "gpu"}), pod("p", "a", gpus=8), pod("next", gpus=8)
+    assert then(*full, node_pool(limits={GPU: 8})) == ["prod: next in ml is stuck on its pool"]
+    assert then(*CALM, flavor(), cluster_queue(h100=4), local_queue(), workload("gang", (6, 1))) == [
+        "prod: resolved: next in ml is stuck on its pool",
+        "prod: Queued Job/gang in ml can never start",
+    ]
+
+
+def test_a_quota_or_a_budget_that_is_nearly_used(then, call, clock, tick):
+    call.add("alerts", kind="near-quota", threshold=75, hold_seconds=0)
+    limit, three = quota({f"requests.{GPU}": "4"}), (node("a", gpus=8), pod("p", "a", gpus=3))
+    assert then(*CALM, limit) == []
+    assert then(*three, limit) == ["prod: ml uses 75% of its quota of GPUs"]
+    clock.shift(timedelta(minutes=5))
+    unreadable = replace(cluster_of(*three), taken_at=timezone.now(), forbidden=("ResourceQuota",))
+    take_snapshot(Cluster.objects.get(), lambda _: unreadable)
+    assert tick() == []
+    call("post", "budgets/", 201, cluster="prod", namespace="ml", share={"gpu": 0.125})
+    assert then(*CALM, limit) == [
+        "prod: resolved: ml uses 75% of its quota of GPUs",
+        "prod: ml uses 100% of its budget of GPUs",
+    ]
 
 
 def test_free_gpus_below_a_number(then, call):

@@ -1,12 +1,18 @@
 import csv
 import io
 import re
+from functools import partial
 
 import pytest
 from django.test import Client
 from PIL import Image
 
+from capacity.sources.source import Demo, read_cluster
+from dashboard.history.clusters import set_source
+from dashboard.history.moments import Moment
 from dashboard.history.retention import apply_retention
+from dashboard.history.snapshots import take_snapshot
+from tests.support.add_ons import POOL, cluster_queue, flavor, local_queue, node_pool, template, workload
 from tests.support.objects import GPU, NOW, node, pod, quota
 from tests.support.smtp import body, part
 
@@ -133,6 +139,64 @@ def test_run_out_dates(clock, store, email):
     for day in range(0, 30, 2):
         store(node("a", gpus=64), pod("p", "a", gpus=10 + day), hours=24 * (day - 28))
     assert re.search(r"H100: runs out 28 Mar.*demand 38 of 64 \(\+7 GPUs a week", body(email()))
+
+
+def test_a_namespaces_email_names_nothing_of_another(clock, store, email):
+    theirs = {"namespace": "secret-team"}
+    store(
+        node("a", gpus=8),
+        quota({f"requests.{GPU}": "3"}),
+        quota({f"requests.{GPU}": "2"}, **theirs),
+        pod("train", "a", gpus=1),
+        pod("blocked", ports=[80]),
+        pod("huge", cpu=99),
+        pod("secret-server", "a", gpus=2, ports=[80], owner="DaemonSet/secret-set", **theirs),
+        pod("secret-huge", gpus=9, **theirs),
+        pod("secret-orphan", "gone", **theirs),
+        flavor(),
+        cluster_queue(h100=8),
+        local_queue(),
+        workload("queued", {"count": 1, "template": template(ports=[80])}),
+        local_queue(**theirs),
+        workload("secret-gang", (9, 1), **theirs),
+    )
+    assert "secret" in everything_in(email())
+    message = email(namespaces="ml")
+    assert (
+        message["Subject"]
+        == "prod (ml): 5 of 8 H100 free (it can get 2), 2 pods can never fit, 1 queued workload can never start"
+    )
+    assert "ml can still get 2 H100" in body(message) and "2 pods are pending" in body(message)
+    assert "secret" not in everything_in(message)
+
+
+def test_stuck_pods_queued_work_and_limits(clock, store, email, call):
+    queues = flavor(), cluster_queue(h100=4), local_queue(), workload("gang", (6, 1))
+    limits = quota({f"requests.{GPU}": "9", "cpu": "100"}), pod("site", "a", cpu=5, namespace="web")
+    waiting = [pod(f"next-{n}", gpus=8, owner="Job/next", namespace="web") for n in range(2)]
+    store(
+        node("a", gpus=8, labels={POOL: "gpu"}), node_pool(limits={GPU: 8}), holding(8)[1], *waiting, *queues, *limits
+    )
+    call("post", "budgets/", 201, cluster="prod", namespace="web", share={"cpu": 0.25})
+    message = email()
+    assert message["Subject"] == "prod: 0 of 8 H100 free, 2 pods stuck, 1 queued workload can never start"
+    for said in (
+        "2 pods of Job/next in web are stuck on their pool",
+        "but is at its limit",
+        "Queued Job/gang in ml can never start It needs 6 GPUs; its whole quota is 4. Fix: ",
+        "web (budget of CPU): used 5 of 4, share 125% * ml (quota of GPUs): used 8 of 9, share 89% Who",
+    ):
+        assert said in body(message)
+
+
+def test_idle_gpus_are_each_namespaces_own(db, clock, email):
+    cluster = set_source("demo", Demo(epoch=NOW))
+    take_snapshot(cluster, partial(read_cluster, cluster.watched))
+    idle = [each for each in Moment.of(cluster).workload_use if each.use.idle]
+    ours, theirs = idle[0], next(each for each in idle if each.namespace != idle[0].namespace)
+    assert all(f"{each.workload} ({each.namespace}): model" in body(email()) for each in (ours, theirs))
+    message = email(namespaces=ours.namespace)
+    assert ours.workload in body(message) and theirs.namespace not in everything_in(message)
 
 
 def test_text_from_users_and_clusters_stays_text(clock, store, email, call, tick):

@@ -1,6 +1,7 @@
 import jsonschema
 import pytest
 from django.contrib.auth.models import User
+from django.utils.html import strip_tags
 
 from dashboard.access.models import Grant
 from dashboard.notify.models import Report, Rule
@@ -131,7 +132,7 @@ def test_managing_a_report_on_its_pages(client, inbox):
 
     page = client.post(f"{PAGES}reports/new/", form | {"recipients": "ann@example.com"}).url.partition("?")[0]
     assert Report.objects.get().schedule == "30 17 * * 5"
-    assert "Fri 6 Mar 17:30 · Fri 13 Mar 17:30 · Fri 20 Mar 17:30" in client.get(f"{PAGES}reports/").text
+    assert "Fri 6 Mar 17:30 · Fri 13 Mar 17:30 · Fri 20 Mar 17:30" in strip_tags(client.get(f"{PAGES}reports/").text)
     preview = client.get(f"{page}preview/")
     assert "5 of 8 H100 free" in preview.text and "default-src 'none'" in preview["Content-Security-Policy"]
     assert inbox.messages == []
