@@ -11,7 +11,7 @@ from capacity.wording.forecasts import day, quantity
 from capacity.wording.units import figure, gpu_name, number, percent, resource_name
 from dashboard.history.moments import Moment
 from dashboard.notify.findings import used_of
-from dashboard.notify.letters import Cell, Section
+from dashboard.notify.letters import ROWS_TRIED, Cell, Section
 from dashboard.notify.links import Links
 from dashboard.notify.supply import kinds_in_use
 
@@ -23,6 +23,8 @@ def outlook_section(moment: Moment, forecasts: Sequence[ForecastRow], links: Lin
     ending = [
         row for row in forecasts if (row.runs_out or row.state == "full") and (not row.kind or row.kind.key in used)
     ]
+    full, dated = ([row for row in ending if (row.state == "full") == wanted] for wanted in (True, False))
+    room = max(ROWS_TRIED[0] - len(dated), ROWS_TRIED[1])  # What is full must not crowd out every date.
     rows = [
         [
             Cell(row.name if row.namespace else capfirst(row.name), url=links.to("forecast")),
@@ -32,7 +34,7 @@ def outlook_section(moment: Moment, forecasts: Sequence[ForecastRow], links: Lin
                 f"+{quantity(row, row.per_week)} a week" if row.per_week and row.per_week > 0 else "",
             ),
         ]
-        for row in ending
+        for row in (*full[:room], *dated, *full[room:])
     ]
     lede = "When demand, held or waiting, meets its limit." if rows else "Nothing is on course to run out."
     if all(row.per_week is None for row in forecasts):
