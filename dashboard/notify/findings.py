@@ -103,12 +103,17 @@ def never_starting(moment: Moment, links: Links) -> list[Finding]:
             over=f"{row.workload or row.name} in {row.namespace} no longer waits in vain",
             url=links.to("queued", namespace=row.namespace, name=row.name),
             text=row.summary,
-            fix="Ask for less at once, or " + ("raise the quota." if row.over_quota else "add nodes that it can use."),
+            fix=_queued_fix(row),
             namespace=row.namespace,
             tone="danger",
         )
         for row in QUEUED.rows(moment, stored)
     ]
+
+
+def _queued_fix(row: QueuedRow) -> str:
+    steps = {"raise the quota": row.over_quota, "add nodes that it can use": row.too_large or not row.over_quota}
+    return f"Ask for less at once, or {listing(step for step, is_needed in steps.items() if is_needed)}."
 
 
 def queued_finding_key(row: QueuedRow) -> str:
