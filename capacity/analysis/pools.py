@@ -100,7 +100,6 @@ def _capacity_type(node: Node) -> str | None:
 def _growth(pool: Pool) -> dict[str, object]:
     """Of each resource, the most that filling the limit with nodes of one size would give."""
     counts = [(size, pool.more_of(size)) for size in pool.sizes]
-    left, any_size = pool.left, pool.more_of(None)
     addable, unlimited = Resources(), set()
     gpus: dict[GpuKind, int | None] = {}
     for size, more in counts:
@@ -110,12 +109,11 @@ def _growth(pool: Pool) -> dict[str, object]:
         for offer in offers_of(size.node):
             before = gpus.get(offer.kind, 0)
             gpus[offer.kind] = None if None in (more, before) else max(before or 0, (more or 0) * offer.capacity)
-    known = [more for _, more in counts] or [any_size]
+    known = [more for _, more in counts] or [0 if pool.is_full else pool.more_of(None)]
     return {
         "limit": pool.limit,
-        "left": left,
-        "at_limit": all(more == 0 for more in known)
-        or (not counts and any(pool.limit[n] and not left[n] for n in left)),
+        "left": pool.left,
+        "at_limit": pool.is_full,
         "addable_nodes": None if None in known else max(filter(None, known), default=0),
         "addable": addable.only(name for name in addable if name not in unlimited) if counts else None,
         "addable_gpus": [AddableGpus(k.resource, k.model, k.unit, k.profile, count=n) for k, n in gpus.items()],

@@ -53,6 +53,13 @@ class Pool:
     def left(self) -> Resources:
         return self.limit.minus_floored(self.used).only(self.limit)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether its limit lets in no node of a known size; or, with none known, no node at all."""
+        if self.sizes:
+            return all(self.more_of(size) == 0 for size in self.sizes)
+        return self.more_of(None) == 0 or any(most and not self.left[name] for name, most in self.limit.items())
+
     def more_of(self, size: Size | None) -> int | None:
         """How many such nodes its limit still lets in; None for any number."""
         if self.limit.is_short_of(self.used.only(self.limit)):

@@ -39,5 +39,7 @@ def _step(change: Change) -> str:
         case "add-nodes":
             pool = f" to the pool {change.pool}" if change.pool else ""
             return f"add {counted(change.count, 'node')} like {change.node}{pool}"
+        case "raise-limit":
+            return f"raise the limit of the pool {change.pool} by {counted(change.count, 'node')} like {change.node}"
         case "lower-replicas":
             return f"ask for {counted(change.count, 'replica')}"

@@ -161,6 +161,9 @@ def test_a_pod_is_stuck_when_capped_or_slow_to_scale(limit, minutes, stuck):
     assert (row["stuck"], got["totals"]["stuck"], row["flagged"]) == (stuck, stuck, False)
     assert row["autoscaler_message"] == "newer" and "The pool gpu" in row["summary"]
     assert got["gpus"][0]["pending"] == 8
+    assert (row["fix"] or {}).get("text") == (
+        "Raise the limit of the pool gpu by 1 node like g." if limit == 8 else None
+    )
 
 
 def test_the_what_if_names_a_pool_that_could_help():

@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 from functools import partial
 
@@ -9,12 +10,14 @@ from capacity.errors import InputError
 from capacity.sources.dumps import parse_dumps
 from capacity.sources.source import Demo, Dumps, read_cluster
 from capacity.times import iso
+from dashboard.cli import main
 from dashboard.history import series, snapshots
 from dashboard.history.clusters import real_cluster, remove, set_source
 from dashboard.history.demo import ensure_demo
 from dashboard.history.models import VERSIONED, LedgerDay, NodeVersion, PodVersion, Point, Snapshot
 from dashboard.history.retention import apply_retention
-from tests.support.objects import GPU, NOW, dump, node, pod, quota, report, report_on
+from tests.support.add_ons import POOL, cluster_queue, flavor, local_queue, node_pool, workload
+from tests.support.objects import GPU, NOW, dump, node, pod, quota, report_on
 
 A = node("a", gpus=8, labels={"agentpool": "big"})
 
@@ -27,18 +30,43 @@ def line(api, field="requested", **parameters):
     return [point[field] for point in api("trends/", **parameters)["points"]]
 
 
-def test_every_past_moment_reads_as_its_report_did(store, api, items):
-    moments = [items, [*items[:-2], node("d", gpus=8), pod("late", "d", gpus=8)], items[:5], items]
-    for hours, each in enumerate(moments):
-        store(*each, hours=hours)
-    for hours, each in enumerate(moments):
-        expected = report(*each)
-        for row in expected["pending"]:
-            del row["fits_now"], row["fits_by_preemption"], row["fits_when_empty"]
-        assert api("", at=at(hours + 0.5))["totals"] == expected["totals"]
-        for section in ("gpus", "namespaces", "nodes", "pending"):
-            assert api(f"{section}/", at=at(hours + 0.5))["results"] == expected[section]
+def test_every_past_moment_reads_as_its_report_did(transactional_db, api, items, tmp_path, capfd):
+    queue = [
+        node_pool("big", limits={GPU: 16}),
+        flavor(),
+        cluster_queue(h100=4),
+        local_queue(),
+        workload("late", (1, 2)),
+    ]
+    moments = [
+        items,
+        [*items[:-2], node("d", gpus=8), pod("late", "d", gpus=8), *queue, workload("early", (1, 1), minutes=9)],
+        [*items[:5], *queue],
+        items,
+    ]
+    dumps = [tmp_path / f"{hours}.json" for hours in range(len(moments))]
+    for hours, (path, each) in enumerate(zip(dumps, moments, strict=True)):
+        path.write_bytes(dump(*each))
+        assert main(["snapshot", "--cluster", "prod", "--from", str(path), "--at", at(hours)]) == 0
+    for hours, path in enumerate(dumps):
+        capfd.readouterr()
+        assert main(["report", "--from", str(path), "-o", "json"]) == 0
+        expected, then = json.loads(capfd.readouterr().out), at(hours + 0.5)
+        assert {name: api("", at=then)[name] for name in ("totals", "warnings")}.items() <= expected.items()
+        for section in ("gpus", "namespaces", "nodes", "devices", "pending", "pools", "queued"):
+            assert api(f"{section}/", at=then)["results"] == expected[section], section
     assert at(0) in api("nodes/", 400, at=at(-1))["detail"]
+
+
+def test_a_pools_sizes_are_known_for_as_long_as_its_nodes_are_kept(store, api):
+    waiting = node("cpu"), node_pool(), pod("p", gpus=8)
+    store(*waiting, node("g", gpus=8, labels={POOL: "gpu"}), hours=0)
+    for hours in (1, 24 * 40):
+        cluster = store(*waiting, hours=hours)
+        assert api("pending/")["results"][0]["verdict"] == "scales"
+    apply_retention(cluster, NOW + timedelta(days=40))
+    store(*waiting, hours=24 * 41)
+    assert api("pending/")["results"][0]["verdict"] == "unknown"
 
 
 def test_storage_grows_with_change(store, items):

@@ -1,8 +1,10 @@
 import html
 import re
+from urllib.parse import parse_qsl
 
 import pytest
 
+from tests.support.add_ons import cluster_queue, condition, flavor, local_queue, node_pool, workload
 from tests.support.objects import PRODUCT, node, pod, quota
 
 PROD = "/clusters/prod/"
@@ -13,14 +15,19 @@ def words(reply):
 
 
 def crawl(client, start):
-    seen, waiting = {}, [start]
+    """Each page once for each set of parameters, and for each column that it sorts by."""
+    seen, kinds, waiting = {}, set(), [start]
     while waiting:
-        if (url := waiting.pop()) not in seen:
+        path, _, query = (url := waiting.pop()).partition("?")
+        given = dict(parse_qsl(query))
+        if (kind := (path, *sorted(given), given.get("ordering"))) not in kinds:
+            kinds.add(kind)
             seen[url] = client.get(url, follow=True)
             if seen[url]["Content-Type"].startswith("text/html"):
-                links = map(html.unescape, re.findall(r'(?:href|data-chart)="([/?][^"#]*)', seen[url].text))
-                path = url.partition("?")[0]
-                waiting += [path + each if each[0] == "?" else each for each in links if each[0] == "/" or path == url]
+                links = map(
+                    html.unescape, re.findall(r'(?:href|data-chart|data-forecast)="([/?][^"#]*)', seen[url].text)
+                )
+                waiting += [path + each if each[0] == "?" else each for each in links if each[0] == "/" or not query]
     return seen
 
 
@@ -33,8 +40,13 @@ def test_every_link_leads_somewhere_and_cluster_text_stays_text(store, items, cl
         pod(evil, evil, gpus=1, namespace=evil, owner=f"Job/{evil}"),
         pod("waits", namespace=evil, nodeSelector={PRODUCT: evil + "x"}, status=said),
         quota({"cpu": "1"}, name=evil, namespace=evil),
+        node_pool(evil, limits={evil: 1}),
+        flavor(evil, evil),
+        cluster_queue(evil, **{evil: 1}),
+        local_queue(evil, evil, evil),
+        workload(evil, (9, 9), queue=evil, namespace=evil, conditions=[condition("QuotaReserved", False, evil)]),
     )
-    pages = crawl(client, "/")
+    pages = crawl(client, "/") | {"search": client.get(f"{PROD}search/", {"q": evil[:10]})}
     assert len(pages) > 100
     assert {url: reply.status_code for url, reply in pages.items() if reply.status_code != 200} == {}
     assert not [url for url, reply in pages.items() if "html" in reply["Content-Type"] and "<img src=x" in reply.text]
@@ -108,3 +120,26 @@ def test_the_what_if_page(store, items, client):
     assert "Up to 1 would" in words(client.post(page, {"save": "1", "name": "four", "gpu": "4"}, follow=True))
     assert "already exists" in words(client.post(page, {"save": "1", "name": "four", "gpu": "2"}))
     assert "four" not in words(client.post(page, {"delete": "four"}, follow=True))
+
+
+def test_one_box_finds_pods_nodes_and_namespaces(store, items, client):
+    store(*items, hours=0)
+    store(*items[:-1], hours=1)
+
+    def found(text, **more):
+        reply = client.get(f"{PROD}search/", {"q": text} | more)
+        return reply.url if reply.status_code == 302 else words(reply)
+
+    assert (found("web"), found(" c "), found("ml/huge-0")) == tuple(
+        PROD + path for path in ("namespaces/web/", "nodes/c/", "pending/ml/huge-0/")
+    )
+    assert "Pending pods ml/huge-0" in found("HUGE") and "Pods ml/train On a" in found("ml rain")
+    assert "Nothing is named like “next”" in found("next") and "Nothing is named like “%”" in found("%")
+    assert found("next", at="2026-03-02T12:30").startswith(f"{PROD}pending/ml/next/?at=")
+
+
+def test_charts_take_any_range(store, items, client):
+    store(*items, hours=0)
+    page = client.get(PROD, {"from": "2026-03-01", "to": "2026-03-02T13:00+01:00"}).text
+    assert "from=2026-03-01T00%3A00%3A00Z&amp;to=2026-03-02T12%3A00%3A00Z" in page
+    assert "from: is after" in words(client.get(PROD, {"from": "2026-03-03"}))

@@ -1,9 +1,11 @@
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.product import Product
-from tests.support.servers import program
+from tests.support.servers import eventually, program
 
 PAGES = (
     "",
@@ -11,12 +13,19 @@ PAGES = (
     "gpus/cards/",
     "gpus/plan/",
     "namespaces/",
-    "namespaces/vision/",
+    "namespaces/robotics/",
     "nodes/",
     "nodes/general-01/",
     "pending/",
     "pending/vision/train-7-0/",
+    "queued/",
+    "pools/",
+    "pools/l4-spot/",
     "pods/",
+    "search/?q=train",
+    "forecast/",
+    "usage/",
+    "changes/",
     "what-if/?gpu=9",
     "snapshots/",
 )
@@ -59,7 +68,7 @@ def test_an_operator_goes_from_the_overview_to_a_drain(page):
     expect(page.locator("#term-free")).to_be_visible()
     page.keyboard.press("Escape")
     page.get_by_role("link", name="Nodes", exact=True).click()
-    page.get_by_role("searchbox").fill("general-01")
+    page.get_by_label("Search nodes").fill("general-01")
     expect(page.locator("#rows tbody tr")).to_have_count(1)
     assert "search=general-01" in page.url
     page.get_by_role("link", name="general-01").click()
@@ -108,17 +117,57 @@ def test_a_page_refreshes_itself_and_draws_its_charts_again(page):
     expect(page.locator(".uplot")).to_have_count(4)
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 375)])
-def test_every_page_is_accessible_and_fits_its_window(page, scheme, width):
-    page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size({"width": width, "height": 800})
-    for path in PAGES:
-        assert page.goto(f"/clusters/demo/{path}").ok
-        expect(page.locator(".plot .empty")).to_have_count(0)
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
-        violations = Axe().run(page, options={"preload": False}).response["violations"]
+def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):
+    page.goto("/")
+    plot = page.locator(".u-over").first
+    plot.hover(position={"x": 100, "y": 50})
+    page.mouse.down()
+    plot.hover(position={"x": 300, "y": 50})
+    page.mouse.up()
+    page.wait_for_url("**from=*to=*")
+    expect(page.get_by_title("Zoom out")).to_be_visible()
+    plot.hover(position={"x": 200, "y": 50})
+    requested = page.locator(".u-series", has_text="Requested").first.locator(".u-value").inner_text()
+    plot.click(position={"x": 200, "y": 50})
+    expect(page.get_by_text("This is the cluster as it was")).to_be_visible()
+    page.get_by_role("link", name="GPUs", exact=True).click()
+    expect(page.locator("#gpu-1 .figures dd").first).to_have_text(requested)
+
+    yesterday = f"{datetime.now(UTC) - timedelta(days=1):%Y-%m-%d}"
+    page.locator(".picker summary").click()
+    page.get_by_label("Go to a time").fill(f"{yesterday}T12:30")
+    page.get_by_role("button", name="Go").click()
+    expect(page.get_by_text(f"as it was at {yesterday} 12:00 UTC")).to_be_visible()
+    page.get_by_role("link", name="Back to now").click()
+    page.get_by_role("link", name="Forecast", exact=True).click()
+    expect(page.locator(".u-legend", has_text="Forecast").first).to_be_visible()
+
+
+def test_an_admin_finds_a_namespace_and_gives_it_a_budget(page):
+    page.goto("/")
+    page.get_by_label("Find a pod, node or namespace").fill("speech")
+    page.keyboard.press("Enter")
+    page.get_by_text("Set a budget").click()
+    page.get_by_label("Its share of the cluster").fill("gpu=25%")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("row", name="H100").first).to_contain_text("18")  # Its quota, which is under a quarter.
+
+
+@pytest.mark.parametrize("path", PAGES)
+def test_every_page_is_accessible_and_fits_its_window(page, path):
+    """In the dark and on a phone, only the rules that depend on colour or layout can give another result."""
+    assert page.goto(f"/clusters/demo/{path}").ok
+    expect(page.locator(".plot .empty")).to_have_count(0)
+    by_looks = {"runOnly": ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]}
+    for scheme, width, rules in (("light", 1280, {}), ("dark", 375, by_looks)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 800})
+        eventually(lambda width=width: page.evaluate("document.documentElement.scrollWidth") <= width, "it to fit", 5)
+        violations = (
+            Axe().run(page, options={"resultTypes": ["violations"], "preload": 0} | rules).response["violations"]
+        )
         serious = [each for each in violations if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], path
+        assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], scheme
 
 
 def test_the_api_docs_load(page):

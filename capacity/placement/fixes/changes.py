@@ -14,6 +14,7 @@ Action = Literal[
     "relax-rule",
     "uncordon",
     "add-nodes",
+    "raise-limit",
     "lower-replicas",
 ]
 

@@ -36,7 +36,15 @@ def more_nodes(
             continue
         count = math.ceil((copies - already) / (with_one - already))
         if count == 1 or (count <= MAX_ADDED_NODES and fitting(scene.with_copies_of([like] * count)) >= copies):
-            return Fix((Change("add-nodes", node=like.name, pool=like.pool or "", count=count),), "fits")
+            is_capped = any(pool.name == like.pool and pool.is_full for pool in scene.pools)
+            return Fix(
+                (
+                    Change(
+                        "raise-limit" if is_capped else "add-nodes", node=like.name, pool=like.pool or "", count=count
+                    ),
+                ),
+                "fits",
+            )
     return None
 
 

@@ -55,12 +55,16 @@ def namespace(request: HttpRequest, moment: Moment, name: str) -> Context | Http
     days = gpu_days(moment.cluster, name, today - LEDGER_SPAN, today)
     pods = parameters_of(request, "-gpus,-requests.cpu", namespace=name)
     held = [gpus for gpus in row.gpus if gpus.requested or gpus.pending or gpus.queued]
+    others = [gpus for gpus in row.gpus[MODELS_CHARTED:] if gpus not in held and gpus.key not in days]
+    out_of_reach = [gpus for gpus in others if gpus.obtainable == 0 and not (gpus.borrowable or gpus.reserved)]
     return {
         "row": row,
+        "out_of_reach": out_of_reach,
         "headline": namespace_headline(row),
         "gpus": [
             (each, *(round(unit_hours(days.get(each.key, ()), what, each.resource)) for what in ("requested", "idle")))
             for each in sorted(row.gpus, key=lambda each: not each.requested)
+            if each not in out_of_reach
         ],
         "workloads": [each for each in moment.workload_use or () if each.namespace == name][:WORKLOADS_SHOWN],
         "resources": [each for each in other_resources(row.requested) if moment.totals.allocatable.amount(each)],

@@ -1,0 +1,87 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from capacity.analysis.budgets import checked_share, share_text
+from capacity.analysis.namespaces import strains
+from dashboard.history.listings import NAMESPACES
+from dashboard.history.moments import Moment
+from tests.support.objects import GIB, GPU
+
+BUDGETS = "/api/v1/budgets/"
+
+
+@pytest.fixture
+def save(store, items, client):
+    store(*items)
+
+    def post(share, status=201, **fields):
+        reply = client.post(
+            BUDGETS, {"cluster": "prod", "namespace": "ml", "share": share} | fields, "application/json"
+        )
+        assert reply.status_code == status, reply.content
+        return reply.json()
+
+    return post
+
+
+def test_a_budget_is_a_share_of_the_cluster_and_never_above_the_quota(save, api, client):
+    saved = save(0.25)
+    row = api("namespaces/ml/")
+    assert row["budget"] == {"cpu": 12, "memory": 48 * GIB, GPU: 2}
+    assert [(each["budget"], each["requested"]) for each in row["gpus"]] == [(2, 3), (0, 0)]
+    assert api("namespaces/web/")["budget"] is None
+
+    client.patch(f"{BUDGETS}{saved['id']}/", {"share": {"cpu": "5%", "gpu": 0.5}}, "application/json")
+    assert api("namespaces/ml/")["budget"] == {"cpu": 6.2, GPU: 5}
+    assert [row["namespace"] for row in client.get(BUDGETS, {"cluster": "prod"}).json()["results"]] == ["ml"]
+    assert client.get(BUDGETS, {"namespace": "web"}).json()["count"] == 0
+    assert client.delete(f"{BUDGETS}{saved['id']}/").status_code == 204
+    assert api("namespaces/ml/")["budget"] is None
+
+
+def test_strains_name_the_limits_that_are_nearly_reached(save, store, items):
+    save({"cpu": 0.05, "gpu": 0.5})
+    found = strains(NAMESPACES.find(Moment.of(store(*items)), "ml"), 0.75)
+    assert [(each.limit, each.resource, each.used, each.hard) for each in found] == [
+        ("budget", "cpu", 9.5, 6.2),
+        ("quota", GPU, 19, 20),
+        ("quota", "cpu", 9.5, 12),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("share", "fields", "field"),
+    [
+        (25, {}, "share"),
+        (-0.1, {}, "share"),
+        (True, {}, "share"),
+        ({}, {}, "share"),
+        ({"gpus": 0.1}, {}, "share"),
+        ({"cpu": "half"}, {}, "share.cpu"),
+        (0.1, {"cluster": "nope"}, "cluster"),
+        (0.1, {"namespace": "A b"}, "namespace"),
+    ],
+)
+def test_a_bad_budget_names_its_field(save, share, fields, field):
+    assert save(share, 400, **fields)["field"] == field
+
+
+def test_a_namespace_has_one_budget(save):
+    assert str(save(0.1)["id"]) in save(0.2, 400)["detail"]
+
+
+def test_the_namespaces_page_sets_and_clears_it(save, client, api):
+    page = "/clusters/prod/namespaces/ml/"
+    assert "more than the whole cluster" in client.post(page, {"share": "120%"}).text
+    assert ">over<" in client.post(page, {"share": "gpu=25%"}, follow=True).text
+    client.post(page, {"share": " "})
+    assert api("namespaces/ml/")["budget"] is None
+
+
+FRACTIONS = st.integers(0, 10_000).map(lambda parts: parts / 10_000)
+
+
+@given(FRACTIONS | st.dictionaries(st.sampled_from(["cpu", "gpu", GPU]), FRACTIONS, min_size=1))
+def test_a_share_reads_back_as_it_was_written(share):
+    assert checked_share(share_text(share)) == checked_share(share) == share
