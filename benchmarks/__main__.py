@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.affinity import with_pod_rules
 from capacity.analysis.analyse import analyse
-from capacity.analysis.pending import judge_pending
+from capacity.analysis.pending import judge_pending, nodes_by_kind
 from capacity.analysis.report import pending_row
 from capacity.cluster.snapshot import Cluster
 from capacity.garbage import paused_gc
@@ -52,7 +52,7 @@ def judging(cluster: Cluster, runs: int) -> float:
 
     def work() -> object:
         with paused_gc():
-            docket = judge_pending(Scene.of(cluster), nodes)
+            docket = judge_pending(Scene.of(cluster), nodes_by_kind(nodes))
             return [pending_row(pod, docket.judgements[pod.judgement]) for pod in docket.pods]
 
     return median_seconds(work, runs)

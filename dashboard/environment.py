@@ -72,5 +72,6 @@ def database(folder: Path) -> dict[str, Any]:
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL"
         options = {"transaction_mode": "IMMEDIATE", "timeout": 60, "init_command": pragmas}
     else:
-        options = {"connect_timeout": 10}
+        # A failover leaves connections that neither answer nor close.
+        options = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
     return config | {"OPTIONS": options | config.get("OPTIONS", {}), "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}

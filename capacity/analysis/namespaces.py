@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from capacity.accelerators.offers import GpuKind
 from capacity.accelerators.schemes import dra
@@ -56,12 +56,12 @@ class NamespaceFacts(Struct, frozen=True, kw_only=True):
     quota: Resources | None
     quota_left: Resources | None
     quotas: list[QuotaRow] | None
-    queued: Resources = NOTHING
-    queued_never: Resources = NOTHING
+    queued: Resources = field(default_factory=Resources)
+    queued_never: Resources = field(default_factory=Resources)
     queues: list[QueueRow] = []
 
 
-class NamespaceUse(NamespaceFacts, frozen=True):
+class NamespaceUse(NamespaceFacts, frozen=True, kw_only=True):
     """The part that depends on the namespace alone, and so changes only when the namespace does."""
 
     gpus: list[GpuUse]
@@ -82,7 +82,7 @@ class NamespaceGpus(GpuUse, frozen=True, kw_only=True):
     use: Use | None
 
 
-class NamespaceRow(NamespaceFacts, frozen=True):
+class NamespaceRow(NamespaceFacts, frozen=True, kw_only=True):
     """`quota` and `quota_left` are the tightest unscoped quota's, per resource. All that needs a quota is null if
     quotas could not be read. `borrowable` is the quota that its queues' cohorts could lend, and is not in `headroom`.
     """

@@ -56,7 +56,7 @@ class PendingFacts(Struct, frozen=True, kw_only=True):
     autoscaler_message: str | None = None
 
 
-class PendingPod(PendingFacts, frozen=True):
+class PendingPod(PendingFacts, frozen=True, kw_only=True):
     judgement: str
 
 

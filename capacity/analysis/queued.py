@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -26,6 +26,7 @@ from capacity.resources.names import PODS, Number, to_number
 
 QueuedVerdict = Literal["never", "over-quota", "unknown", "waiting"]
 
+_Ruling = dict[str, Any]  # The fields of QueuedWork that work in the same position shares.
 _ANY_TAINT = (Toleration(operator="Exists"),)
 
 
@@ -37,22 +38,11 @@ class Excess(Struct, frozen=True):
     most: Number
 
 
-class Ruling(Struct, frozen=True, kw_only=True):
-    """`fits_together` and `exceeds_quota` are null where they cannot be told."""
+class QueuedWork(Struct, frozen=True, kw_only=True):
+    """`replicas` and `requests` leave out any of its pods that exist. It has a position in its `line`.
 
-    verdict: QueuedVerdict
-    never_fits: bool
-    flagged: bool
-    fits_together: bool | None
-    exceeds_quota: bool | None
-    too_large: Excess | None
-    over_quota: Excess | None
-    flavors: list[str]
-    reasons: list[Reason]
-
-
-class QueuedWork(Ruling, frozen=True, kw_only=True):
-    """`replicas` and `requests` leave out any of its pods that exist. It has a position in its `line`."""
+    `fits_together` and `exceeds_quota` are null where they cannot be told.
+    """
 
     namespace: str
     name: str
@@ -66,6 +56,15 @@ class QueuedWork(Ruling, frozen=True, kw_only=True):
     replicas: int
     requests: Resources
     message: str | None
+    verdict: QueuedVerdict
+    never_fits: bool
+    flagged: bool
+    fits_together: bool | None
+    exceeds_quota: bool | None
+    too_large: Excess | None
+    over_quota: Excess | None
+    flavors: list[str]
+    reasons: list[Reason]
 
 
 @dataclass
@@ -84,7 +83,7 @@ class _Way(NamedTuple):
 
 def judge_queued(scene: Scene, kinds: Mapping[GpuKind, Mask]) -> Backlog:
     backlog = Backlog()
-    rulings: dict[object, tuple[Ruling, Counter[GpuKind]]] = {}
+    rulings: dict[object, tuple[_Ruling, Counter[GpuKind]]] = {}
     for work in scene.cluster.waiting:
         route = next(iter(scene.queues.routes(work.namespace, work.queue)), None) if work.held_by == "kueue" else None
         route = route if work.queue else None
@@ -92,7 +91,7 @@ def judge_queued(scene: Scene, kinds: Mapping[GpuKind, Mask]) -> Backlog:
         if case not in rulings:
             rulings[case] = _Trial(work, route, scene).outcome(kinds)
         ruling, gpus = rulings[case]
-        if work.replicas or ruling.never_fits:  # Its pods are pending, and each alone looks as if it could start.
+        if work.replicas or ruling["never_fits"]:  # Its pods are pending, and each alone looks as if it could start.
             backlog.work.append(_row(work, route, ruling))
             backlog.demand.update({(work.namespace, kind): count for kind, count in gpus.items()})
     return backlog
@@ -115,11 +114,11 @@ def positions(work: Iterable[tuple[str, str | None, int, datetime | None]]) -> d
     return {key: place for line in lines.values() for place, (*_, key) in enumerate(sorted(line), 1)}
 
 
-def _row(work: Work, route: Route | None, ruling: Ruling) -> QueuedWork:
+def _row(work: Work, route: Route | None, ruling: _Ruling) -> QueuedWork:
     line = route.queue.name if route else work.queue if work.held_by == "volcano" else ""
     same = ("namespace", "name", "kind", "held_by", "workload", "priority", "since", "replicas", "requests")
     return QueuedWork(
-        **{name: getattr(ruling, name) for name in Ruling.__struct_fields__},
+        **ruling,
         **{name: getattr(work, name) for name in same},
         queue=work.queue or None,
         line=f"{work.held_by}/{line}" if line and work.in_line else None,
@@ -150,7 +149,7 @@ class _Trial:
             pod = Pod(self._work.namespace, self._work.name, each.shape)
             yield _Way(each, pod, reach_of(pod, self._scene))
 
-    def outcome(self, kinds: Mapping[GpuKind, Mask]) -> tuple[Ruling, Counter[GpuKind]]:
+    def outcome(self, kinds: Mapping[GpuKind, Mask]) -> tuple[_Ruling, Counter[GpuKind]]:
         """The ruling, and the GPUs that only one kind could give."""
         roomy = [
             [way for way in ways if way.reach.most >= each.together or way.reach.is_open_ended]
@@ -160,17 +159,17 @@ class _Trial:
         over_quota = self._over_quota([some or ways for some, ways in zip(roomy, self._ways, strict=True)])
         is_sure = not self._lacks_flavors and all(any(not way.reach.is_open_ended for way in ways) for ways in roomy)
         never = bool(too_large or over_quota)
-        ruling = Ruling(
-            verdict="never" if too_large else "over-quota" if over_quota else "waiting" if is_sure else "unknown",
-            never_fits=never,
-            flagged=never,
-            fits_together=False if too_large else is_sure or None,
-            exceeds_quota=True if over_quota else False if self._knows_quota() else None,
-            too_large=too_large,
-            over_quota=over_quota,
-            flavors=[*dict.fromkeys(name for ways in roomy for way in ways for name in way.assignment.flavors)],
-            reasons=self._reasons() if too_large else [],
-        )
+        ruling = {
+            "verdict": "never" if too_large else "over-quota" if over_quota else "waiting" if is_sure else "unknown",
+            "never_fits": never,
+            "flagged": never,
+            "fits_together": False if too_large else is_sure or None,
+            "exceeds_quota": True if over_quota else False if self._knows_quota() else None,
+            "too_large": too_large,
+            "over_quota": over_quota,
+            "flavors": [*dict.fromkeys(name for ways in roomy for way in ways for name in way.assignment.flavors)],
+            "reasons": self._reasons() if too_large else [],
+        }
         return ruling, Counter() if never else self._gpus(roomy, kinds)
 
     def _too_large(self, roomy: Sequence[Sequence[_Way]]) -> Excess | None:

@@ -30,7 +30,7 @@ class WarningRow(Struct, frozen=True):
     message: str
 
 
-class PendingRow(PendingFacts, frozen=True):
+class PendingRow(PendingFacts, frozen=True, kw_only=True):
     """A pod that waits for a node. A workload's identical pods share a `group`.
 
     `never_fits` also holds for a gated pod that could never fit. Such a pod is `flagged` unless it has an `excuse`.

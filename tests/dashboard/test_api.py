@@ -129,6 +129,7 @@ def test_queries_do_not_grow_with_rows(store, client):
                 assert client.get(path).status_code == 200
         return len(made)
 
+    queries(1)  # A cluster's first snapshot starts its forecast.
     assert queries(2) == queries(40)
 
 

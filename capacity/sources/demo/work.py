@@ -70,10 +70,12 @@ def _gpu_jobs(machine: Machine, clock: Clock) -> Iterator[Json]:
         requests = {"cpu": int(pool.cores * share), "memory": f"{int(pool.gib * share * 0.9)}Gi", pool.resource: gpus}
         tolerations = [{"key": pool.resource, "operator": "Exists"}, *([SPEECH_TAINT] * machine.is_for_speech)]
         job = f"{dice.choice(_JOBS[team])}-{dice.getrandbits(20):05x}"
-        yield pod(
-            team, f"{job}-0", f"Job/{job}", born, requests,
+        waited = timedelta(minutes=dice.expovariate(1 / (4 * gpus)))
+        made = pod(
+            team, f"{job}-0", f"Job/{job}", born - waited, requests,
             nodeName=machine.name, nodeSelector={PRODUCT: pool.model}, tolerations=tolerations,
         )  # fmt: skip
+        yield made | {"status": made["status"] | {"startTime": born.replace(microsecond=0).isoformat()}}
 
 
 def _services(machine: Machine, clock: Clock) -> Iterator[Json]:

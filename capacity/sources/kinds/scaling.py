@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 import msgspec
-import yaml
 
 from capacity.cluster.nodes import Node
 from capacity.cluster.scaling import Event, NodeClaim, NodeGroup, NodePool
@@ -12,6 +11,7 @@ from capacity.cluster.selectors import Requirement, Selector
 from capacity.cluster.taints import Taint
 from capacity.errors import InputError
 from capacity.sources.kinds.wire import Condition, Decoder, Int32, Metadata, Name, Quantities, Time, Wire, amounts
+from capacity.sources.yaml_text import yaml_documents
 
 STATUS_NAME = "cluster-autoscaler-status"
 # One pass over the events, without the bulk of them. The API server cannot select by "this or that".
@@ -153,12 +153,7 @@ def node_groups(wire: WireConfigMap) -> tuple[NodeGroup, ...] | None:
 
 
 def _groups_in_yaml(text: str) -> tuple[WireGroup, ...]:
-    try:
-        if any(isinstance(each, yaml.AliasEvent) for each in yaml.parse(text, yaml.BaseLoader)):
-            raise yaml.YAMLError  # The autoscaler writes none, and they can expand without bound.
-        status = _decode_status(msgspec.json.encode(yaml.load(text, yaml.BaseLoader)))
-    except (yaml.YAMLError, RecursionError):
-        raise InputError("data.status is not valid YAML") from None
+    status = _decode_status(msgspec.json.encode(next(yaml_documents(text.encode(errors="replace")), {})))
     if not (status.autoscaler_status or status.node_groups):
         raise InputError("data.status is not an autoscaler's status")
     return status.node_groups

@@ -30,9 +30,10 @@ def forecast(request: HttpRequest, moment: Moment) -> Context:
 
     # A quota of claims is in no pod's requests, and so has no chart.
     chartable = [row for row in rows if row.kind or row.resource in moment.totals.allocatable]
+    dated = [row for row in chartable if row.state == "runs-out"][: CHARTED // 2]
     charted = sorted(
-        (row for row in chartable if row.history_days and (row.runs_out or not row.namespace)),
-        key=lambda row: not (row.runs_out and (row.projection or (row.full and row.full.most_over))),
+        (row for row in chartable if row.runs_out or not row.namespace),
+        key=lambda row: (row not in dated, not _is_pressing(row)),
     )
     return {
         "headline": forecast_headline(rows, now),
@@ -43,3 +44,7 @@ def forecast(request: HttpRequest, moment: Moment) -> Context:
         "charts": Charts(request, moment, looks_ahead=True),
         "shown": [chart(row) for row in charted[:CHARTED]],
     }
+
+
+def _is_pressing(row: ForecastRow) -> bool:
+    return bool(row.runs_out and (row.projection or (row.full and row.full.most_over)))
