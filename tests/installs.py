@@ -33,7 +33,7 @@ def open_the_demo(headroom, folder):
         assert "can never fit" in overview, log.read_text()
         links = {link.replace("&amp;", "&") for link in re.findall(r'(?:href|src|data-\w+)="(/[^"#]*)', overview)}
         for link in (links := links | {"/api/docs/", "/api/schema/", "/metrics"}):
-            assert urllib3.request("GET", f"http://{address}{link}", timeout=60).status == 200, link
+            assert urllib3.request("GET", f"http://{address}{link}", timeout=60).status == 200, link + log.read_text()
     assert server.returncode == 0 and "Traceback" not in log.read_text(), log.read_text()
     return len(links)
 
