@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
+# pip compiles nothing, so that only the modules in use are, and only once.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint benchmark tools
 
 # For example: make run ARGS="--from dump.json"

@@ -43,4 +43,8 @@ def from_plain(plain: object, kind: type[T]) -> T:
 
 def digest(value: object) -> str:
     """A short name for a value's content, the same in every process."""
-    return hashlib.blake2b(to_json(value), digest_size=12).hexdigest()
+    return digest_of(to_json(value))
+
+
+def digest_of(text: bytes) -> str:
+    return hashlib.blake2b(text, digest_size=12).hexdigest()

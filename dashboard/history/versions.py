@@ -1,16 +1,19 @@
 """Writing only the rows that changed."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
 from capacity.analysis.analyse import Analysis
-from capacity.serial import digest, to_json
+from capacity.serial import digest_of, to_json
+from dashboard.history.bulk import as_text, insert
 from dashboard.history.models import FOREVER, Cluster, Version
 
 T = TypeVar("T")
 BATCH = 2000
+_NUL = re.compile(rb"((?<!\\)(?:\\\\)*)\\u0000")  # Not a backslash that is itself escaped.
 
 
 def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -21,7 +24,11 @@ def storable(value: object) -> Any:
     """Plain data without NUL characters, which Postgres stores neither in text nor in JSON."""
     if isinstance(value, str):
         return value.replace("\0", "\ufffd").encode(errors="replace").decode()
-    return msgspec.json.decode(to_json(value).replace(b"\\u0000", b"\\ufffd"))
+    return msgspec.json.decode(_without_nuls(to_json(value)))
+
+
+def _without_nuls(text: bytes) -> bytes:
+    return _NUL.sub(rb"\1\\ufffd", text) if b"\\u0000" in text else text
 
 
 class Difference:
@@ -31,20 +38,24 @@ class Difference:
         self._model, self._cluster, self._time = model, cluster, analysis.cluster.taken_at
         current = model.objects.filter(cluster=cluster, until=FOREVER).values_list("digest", "pk")
         # A row names itself, so its digest alone tells whether it is stored already.
-        unmatched = dict(current.iterator(BATCH))
-        rows = ((key, digest(row), row) for key, row in model.rows_in(analysis))
-        self._new = [(key, content, row) for key, content, row in rows if unmatched.pop(content, None) is None]
+        unmatched = dict(current)
+        texts = ((key, to_json(row)) for key, row in model.rows_in(analysis))
+        rows = ((key, digest_of(text), text) for key, text in texts)
+        self._new = [(key, content, text) for key, content, text in rows if unmatched.pop(content, None) is None]
         self._ended = list(unmatched.values())
 
     def save(self) -> None:
         for keys in batches(self._ended):
             self._model.objects.filter(pk__in=keys).update(until=self._time)
-        for rows in batches(self._new):
-            self._model.objects.bulk_create([self._version(*row) for row in rows])
+        if self._new:
+            names = "cluster_id", "since", "until", "key", "digest", "data", *self._own_columns(self._new[0][2])
+            insert(self._model._meta.db_table, names, self._rows())
 
-    def _version(self, key: str, content: str, row: object) -> Version:
-        data = storable(row)
-        columns = self._model.columns_of(data)
-        return self._model(
-            cluster_id=self._cluster.pk, key=storable(key), digest=content, since=self._time, data=data, **columns
-        )
+    def _own_columns(self, text: bytes) -> dict[str, object]:
+        return self._model.columns_of(msgspec.json.decode(text))
+
+    def _rows(self) -> Iterator[tuple[object, ...]]:
+        same = self._cluster.pk, as_text(self._time), as_text(FOREVER)
+        for key, content, text in self._new:
+            clean = _without_nuls(text)
+            yield *same, storable(key), content, clean.decode(), *self._own_columns(clean).values()

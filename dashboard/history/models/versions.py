@@ -14,6 +14,7 @@ from capacity.cluster.pools import size_key
 from capacity.resources.quantity import LARGEST
 from capacity.serial import digest
 from capacity.wording.verdicts import urgency
+from dashboard.history.bulk import as_text
 from dashboard.history.models.clusters import Cluster
 
 # In place of null, so that "valid at" is one range condition on an index.
@@ -188,7 +189,8 @@ class QueuedVersion(Version):
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
         same = {name: data[name] for name in ("namespace", "flagged", "priority")}
-        return same | {"line": data["line"] or "", "waiting_since": data["since"]}
+        since = as_text(data["since"] and datetime.fromisoformat(data["since"]))
+        return same | {"line": data["line"] or "", "waiting_since": since}
 
 
 class PoolVersion(Version):

@@ -1,0 +1,23 @@
+"""Inserting many rows. Making a model of each would take ten times as long as the database does."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from django.db import connection
+
+
+def as_text(time: datetime | None) -> str | None:
+    """As Django writes a time to SQLite. Postgres reads it as UTC, which is the connection's zone."""
+    return str(time.astimezone(UTC).replace(tzinfo=None)) if time else None
+
+
+def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """JSON and times must be text already."""
+    into = f"{table} ({', '.join(map(connection.ops.quote_name, columns))})"
+    with connection.cursor() as cursor:
+        if connection.vendor != "postgresql":
+            cursor.executemany(f"INSERT INTO {into} VALUES ({', '.join(['%s'] * len(columns))})", rows)  # type: ignore[arg-type]
+            return
+        with connection.wrap_database_errors, cursor.copy(f"COPY {into} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
