@@ -1,6 +1,5 @@
 """The command that sends reports and alerts with no server running."""
 
-import logging
 import sys
 from argparse import Namespace
 
@@ -18,7 +17,6 @@ def send_reports(arguments: Namespace) -> int:
         from dashboard.notify.models import WEBHOOK, Delivery
         from dashboard.notify.work import send
 
-        logging.getLogger("dashboard.notify.delivery").setLevel(logging.ERROR)  # Failures are printed below.
         clusters = Cluster.objects.exclude(demo=True, jobs=None).order_by("name")  # A paused demo has no jobs.
         numbers = [pk for cluster in clusters for pk in send(cluster, every_report=arguments.now)]
         tried = list(Delivery.objects.in_bulk(numbers).values())

@@ -68,7 +68,6 @@ def _record_failure(delivery: Delivery, error: Exception) -> None:
         error=storable(str(error)),
         subject=delivery.subject,
     )
-    log.warning("Delivery %s failed%s: %s", delivery.pk, "" if is_final else ", and will be retried", error)
 
 
 class Courier:

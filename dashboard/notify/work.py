@@ -1,5 +1,7 @@
 """What the scheduled jobs of each cluster call."""
 
+import logging
+
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
@@ -10,10 +12,14 @@ from dashboard.notify.delivery import deliver
 from dashboard.notify.models import Delivery, Report
 from dashboard.notify.outbox import queue_due_reports, queue_report
 
+log = logging.getLogger(__name__)
+
 
 def attend_to(cluster: Cluster) -> None:
     """Send what is due. Safe to repeat."""
-    send(cluster, every_report=False)
+    if tried := send(cluster, every_report=False):
+        for failed in Delivery.objects.filter(pk__in=tried).exclude(error=""):
+            log.warning("%s: delivery %s did not go out: %s", cluster, failed.pk, failed.error)
 
 
 def send(cluster: Cluster, *, every_report: bool) -> list[int]:

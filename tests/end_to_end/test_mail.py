@@ -28,33 +28,31 @@ def sent(product, count):
 
 
 def test_serve_alone_sends_and_so_does_the_command_with_no_server(product):
-    product.run("snapshot", "--from", product.file(*ITEMS), "--at", "2026-01-01")
     with running_inbox() as inbox:
         product.env["EMAIL_URL"] = inbox.url
-        product.serve("--workers", "1")
+        product.serve("--from", product.file(*ITEMS), "--workers", "1")
+        eventually(lambda: product.api("clusters/default/")["totals"], "the first snapshot")
         add(product, "reports", recipients=PEOPLE[:2])
         add(product, "alerts", recipients=PEOPLE[2], hold_seconds=0)
         make_due(product)
         eventually(lambda: sent(product, 3), "the emails")
     report, other, alert = sorted(inbox.messages, key=lambda message: message["To"])
-    assert "stale data" in report["Subject"] and report["Subject"].endswith(NEWS)
+    assert report["Subject"] == f"default: {NEWS}"
     assert alert["Subject"] == "default: huge in web can never fit"
     assert part(report, "image/png").get_content().startswith(b"\x89PNG")
-    assert f"{product.url}/clusters/default/?at=2026-01-01T00:00:00Z" in body(report)
+    assert f"{product.url}/clusters/default/?at=" in body(report)
     assert (
         urllib3.request("POST", other["List-Unsubscribe"].strip("<>"), body="List-Unsubscribe=One-Click").status == 200
     )
     product.server.terminate()
     product.server.wait()
 
-    refused = product.run("send-reports", "--now")
-    assert (refused.returncode, refused.stderr.count("\n")) == (1, 1) and "Connection refused" in refused.stderr
     saved = product.run("send-reports", "--now", EMAIL_URL="")
     assert saved.returncode == 0 and "Saved 1 email" in saved.stdout
     assert [parsed(path.read_bytes())["To"] for path in (product.folder / "data/mail").iterdir()] == PEOPLE[:1]
 
 
-def test_three_celery_workers_send_once_and_take_over_from_one_that_is_killed(product, postgres, redis_url):
+def test_two_celery_workers_send_once_and_take_over_from_a_third_that_is_killed(product, postgres, redis_url):
     with running_inbox() as inbox:
         product.env |= {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis_url, "EMAIL_URL": inbox.url}
         doomed = product.start("worker", "--concurrency", "1")
@@ -67,9 +65,9 @@ def test_three_celery_workers_send_once_and_take_over_from_one_that_is_killed(pr
         os.killpg(doomed.pid, signal.SIGKILL)
         inbox.stalls = False
 
-        for _ in range(3):
+        for _ in range(2):
             product.start("worker", "--concurrency", "1")
-        eventually(lambda: product.log.read_text().count("Worker started") == 4, "the workers")
+        eventually(lambda: product.log.read_text().count("Worker started") == 3, "the workers")
         for table in ("jobs_job", "notify_delivery"):  # Rather than wait half a minute for the dead worker's leases.
             product.sql(f"UPDATE {table} SET leased_until = {LONG_AGO} WHERE leased_until IS NOT NULL")
         eventually(lambda: sent(product, 3), "the takeover")

@@ -7,6 +7,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from dashboard.cli import main
 from dashboard.notify import delivery, leases
 from dashboard.notify.models import Delivery
 from dashboard.notify.work import attend_to, send
@@ -194,6 +195,19 @@ def test_with_no_server_mail_is_saved(cluster, call, mail_url, tmp_path, monkeyp
     call("post", f"{call.add('reports', recipients=THREE)}send/")
     saved = [parsed(path.read_bytes()) for path in (tmp_path / "mail").glob("*.eml")]
     assert to(saved) == THREE and saved[0]["From"] == '"GPUs, Zürich" <gpus@example.com>'
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_command_on_old_dumps(clock, store, items, call, inbox, capsys):
+    store(*items, hours=-1000)
+    call.add("reports")
+    assert main(["send-reports"]) == 0 and capsys.readouterr().out == "Nothing to send.\n"
+    inbox.answers = {"ops@example.com": "451 Later"}
+    assert main(["send-reports", "--now"]) == 1 and "451 Later; it will be retried" in capsys.readouterr().err
+    inbox.answers = {}
+    clock.shift(timedelta(minutes=1))
+    assert main(["send-reports"]) == 0
+    assert capsys.readouterr().out.startswith("ops@example.com: prod: stale data (41 d old), 5 of 8 H100 free")
 
 
 def test_with_nothing_to_do_the_job_is_a_few_queries(cluster, call, tick, django_assert_num_queries):

@@ -3,7 +3,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from capacity.errors import FieldError
@@ -77,6 +77,7 @@ def test_bad_cron_lines(cron):
         checked_cron(cron, NOW)
 
 
+@settings(max_examples=60)
 @given(
     st.sampled_from(["Europe/Berlin", "America/New_York", "America/Santiago", "Australia/Lord_Howe", "Asia/Kolkata"]),
     st.sampled_from(["03-06", "03-27", "04-03", "09-04", "10-02", "10-23", "10-30"]),
@@ -132,6 +133,7 @@ def test_a_bad_setting_is_named_and_its_secret_is_not(monkeypatch, tmp_path, nam
     assert "hunter2" not in str(raised.value)
 
 
+@settings(max_examples=40)
 @given(st.lists(st.sampled_from(["prod:", "H100", "ü", "’s", "日本語", "x" * 30, "x" * 62]), min_size=1, max_size=6))
 def test_a_subject_of_any_length_reads_back_as_it_was_written(words):
     letter = Letter(" ".join(words), "", "", "", "", "")

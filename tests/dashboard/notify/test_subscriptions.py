@@ -28,35 +28,35 @@ def test_a_report_needs_only_recipients_and_a_reply_can_be_sent_back(call):
     call("get", path, 404), call("get", f"reports/{'9' * 30}/", 404)
 
 
-@pytest.mark.parametrize(
-    ("what", "field", "value", "said"),
-    [
-        ("reports", "recipients", "ops@example.com, bob", "'bob' is not an email address"),
-        ("reports", "recipients", [], "at least one"),
-        ("reports", "recipients", [1], "a list of strings"),
-        ("reports", "recipients", [f"{n}@example.com" for n in range(201)], "mailing list"),
-        ("reports", "schedule", "0 25 * * *", "bad hour"),
-        ("reports", "timezone", "Berlin", "did you mean 'Europe/Berlin'"),
-        ("reports", "timezone", "../../etc/passwd", "not a time zone"),
-        ("reports", "cluster", "prd", "did you mean 'prod'"),
-        ("reports", "namespaces", ["wev"], "'wev'"),
-        ("reports", "namespace", "ml", "did you mean 'namespaces'"),
-        ("reports", "name", "a\0b", "Null"),
-        ("reports", "enabled", "maybe", "boolean"),
-        ("alerts", "kind", "low-gpu", "did you mean 'low-gpus'"),
-        ("alerts", "threshold", 3, "never-fits takes none"),
-        ("alerts", "hold_seconds", -1, "0"),
-        ("alerts", "webhook_url", "file:///etc/passwd", "not a URL"),
-        ("alerts", "webhook_format", "teams", "json, slack"),
-    ],
-)
-def test_bad_input_names_its_field_and_changes_nothing(call, what, field, value, said):
-    path = call.add(what)
-    before = call("get", path)
-    for method, route in (("post", f"{what}/"), ("patch", path)):
-        problem = call(method, route, 400, **{"recipients": "new@example.com", field: value})
-        assert problem["field"] == field and said in problem["detail"]
-    assert call("get", f"{what}/")["results"] == [before]
+BAD_INPUT = [
+    ("reports", "recipients", "ops@example.com, bob", "'bob' is not an email address"),
+    ("reports", "recipients", [], "at least one"),
+    ("reports", "recipients", [1], "a list of strings"),
+    ("reports", "recipients", [f"{n}@example.com" for n in range(201)], "mailing list"),
+    ("reports", "schedule", "0 25 * * *", "bad hour"),
+    ("reports", "timezone", "Berlin", "did you mean 'Europe/Berlin'"),
+    ("reports", "timezone", "../../etc/passwd", "not a time zone"),
+    ("reports", "cluster", "prd", "did you mean 'prod'"),
+    ("reports", "namespaces", ["wev"], "'wev'"),
+    ("reports", "namespace", "ml", "did you mean 'namespaces'"),
+    ("reports", "name", "a\0b", "Null"),
+    ("reports", "enabled", "maybe", "boolean"),
+    ("alerts", "kind", "low-gpu", "did you mean 'low-gpus'"),
+    ("alerts", "threshold", 3, "never-fits takes none"),
+    ("alerts", "hold_seconds", -1, "0"),
+    ("alerts", "webhook_url", "file:///etc/passwd", "not a URL"),
+    ("alerts", "webhook_format", "teams", "json, slack"),
+]
+
+
+def test_bad_input_names_its_field_and_changes_nothing(call):
+    paths = {what: call.add(what) for what in ("reports", "alerts")}
+    before = [call("get", f"{what}/") for what in paths]
+    for what, field, value, said in BAD_INPUT:
+        for method, route in (("post", f"{what}/"), ("patch", paths[what])):
+            problem = call(method, route, 400, **{"recipients": "new@example.com", field: value})
+            assert problem["field"] == field and said in problem["detail"]
+    assert [call("get", f"{what}/") for what in paths] == before
 
 
 @pytest.mark.parametrize("content", [b"[]", b"name=x", b"\xff", b'{"name": "\\ud800"}', b'{"a":' * 5000])
