@@ -56,6 +56,7 @@ class Candidate:
     replaces: list[Pod] = field(default_factory=list)  # The manifest's own pods that exist already.
     notes: list[str] = field(default_factory=list)
     queue: QueueChoice | None = None
+    in_view: frozenset[str] | None = None  # Whose pods `where` may count, if not all.
 
 
 def candidate_of(
@@ -69,10 +70,11 @@ def candidate_of(
     named = query.namespace or (manifest.namespace if manifest else "")
     if allowed is not None and named and named not in allowed:
         raise FieldError("namespace", f"is not one that you may see; {choices(named, allowed)}")
+    usual = allowed[0] if allowed and "default" not in allowed else "default"
     if manifest is None:
         found = _from_requests(query, presets[query.preset] if query.preset else Preset({}), scene)
+        found.pod = replace(found.pod, namespace=named or usual)
     else:
-        usual = allowed[0] if allowed and "default" not in allowed else "default"
         found = _from_manifest(query, manifest, named or usual, cluster)
     if found.namespace and found.namespace not in cluster.namespace_labels:
         if query.namespace and cluster.knows("Namespace"):
@@ -84,6 +86,7 @@ def candidate_of(
     if shape.scheduler == DEFAULT_SCHEDULER and scene.nodes.flag(is_hami_node).any():
         shape = replace(shape, scheduler=hami.SCHEDULER)  # As HAMi's webhook would.
     found.pod = replace(found.pod, shape=shape, labels=found.pod.labels | REPLICA_LABEL)
+    found.in_view = None if allowed is None else frozenset(allowed)
     return found
 
 

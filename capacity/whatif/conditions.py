@@ -21,6 +21,8 @@ from capacity.whatif.candidate import REPLICA_LABEL, Candidate
 from capacity.whatif.query import Query, Where
 from capacity.wording.units import counted
 
+_Namespaces = frozenset[str] | None
+
 _UNITS = {"card": "whole cards", "mig": "MIG instances", "shared": "shared GPUs"}
 _COMPARISONS = {"<": operator.lt, "=": operator.eq, ">": operator.gt}
 
@@ -35,7 +37,7 @@ def rules_for(query: Query, candidate: Candidate, known: Collection[GpuKind]) ->
     if query.drain:
         rules.append(Rule("Drain", lambda _, scene: [Blocker("drained", scene.nodes.named(query.drain))]))
     if query.where:
-        rules.append(_where_rule(query.where))
+        rules.append(_where_rule(query.where, candidate.in_view))
     rules += RULES
     if isinstance(query.ports, int) and query.ports:
         rules.append(_ports_rule(query.ports, *query.port_range))
@@ -75,37 +77,37 @@ def _ports_rule(count: int, first: int, last: int) -> Rule:
     )
 
 
-def _where_rule(tree: Where) -> Rule:
+def _where_rule(tree: Where, among: _Namespaces) -> Rule:
     def room(pod: Pod, scene: Scene) -> Iterator[Room]:
         """Replicas carry labels too, so a node may stop passing as they arrive."""
         copies = scene.nodes.zeros() + MAX_PER_NODE
-        for added in _turning_points(tree, pod, scene):
-            copies = np.where((added < copies) & ~_holds(tree, pod, scene, added), added, copies)
+        for added in _turning_points(tree, among, pod, scene):
+            copies = np.where((added < copies) & ~_holds(tree, among, pod, scene, added), added, copies)
         yield Room("where", copies)
 
-    return Rule("Where", lambda pod, scene: [Blocker("where", ~_holds(tree, pod, scene, 0))], room)
+    return Rule("Where", lambda pod, scene: [Blocker("where", ~_holds(tree, among, pod, scene, 0))], room)
 
 
-def _turning_points(tree: Where, pod: Pod, scene: Scene) -> Iterator[Counts]:
+def _turning_points(tree: Where, among: _Namespaces, pod: Pod, scene: Scene) -> Iterator[Counts]:
     """The numbers of added replicas at which some leaf can change its answer."""
     for child in tree.all or tree.any or ():
-        yield from _turning_points(child, pod, scene)
-    if tree.pod_label is not None and (query := Labelled(equal_to(tree.pod_label))).matches(pod):
+        yield from _turning_points(child, among, pod, scene)
+    if tree.pod_label is not None and (query := Labelled(equal_to(tree.pod_label), among)).matches(pod):
         equal_at = tree.count - scene.count_on_node(query)
         yield from (np.maximum(equal_at, 0), np.maximum(equal_at + 1, 0))
 
 
-def _holds(tree: Where, pod: Pod, scene: Scene, added: Counts | int) -> Mask:
+def _holds(tree: Where, among: _Namespaces, pod: Pod, scene: Scene, added: Counts | int) -> Mask:
     holds: Mask
     if tree.node_label is not None:
         holds = _COMPARISONS[tree.comparison](scene.nodes.selected(equal_to(tree.node_label)) * 1, tree.count)
     elif tree.pod_label is not None:
-        query = Labelled(equal_to(tree.pod_label))
+        query = Labelled(equal_to(tree.pod_label), among)
         present = scene.remember(query, lambda: scene.count_on_node(query))
         holds = _COMPARISONS[tree.comparison](present + added * query.matches(pod), tree.count)
     else:
         join = np.logical_or if tree.all is None else np.logical_and
         holds = np.full(scene.nodes.size, tree.all is not None)
         for child in tree.all or tree.any or ():
-            holds = join(holds, _holds(child, pod, scene, added))
+            holds = join(holds, _holds(child, among, pod, scene, added))
     return holds

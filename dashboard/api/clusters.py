@@ -29,9 +29,9 @@ class ClusterRow(Struct):
 
 def cluster_row(cluster: Cluster, at: str | None) -> ClusterRow:
     if cluster.latest is None:
-        return ClusterRow(cluster.name, cluster.demo, None, True, cluster.error or None, None, [])
+        return ClusterRow(cluster.name, cluster.demo, None, True, cluster.failure or None, None, [])
     moment = moment_of(cluster, at)
-    error = cluster.error if moment.is_latest else None
+    error = cluster.failure if moment.is_latest else None
     return ClusterRow(
         cluster.name,
         cluster.demo,

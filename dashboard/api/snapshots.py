@@ -49,8 +49,8 @@ class SnapshotRow(Struct):
     seconds: float
 
 
-def snapshot_row(snapshot: Snapshot) -> SnapshotRow:
-    return SnapshotRow(snapshot.taken_at, snapshot.ok, snapshot.error or None, round(snapshot.seconds, 3))
+def snapshot_row(snapshot: Snapshot, failure: str = "") -> SnapshotRow:
+    return SnapshotRow(snapshot.taken_at, snapshot.ok, failure or None, round(snapshot.seconds, 3))
 
 
 class Snapshots(View):
@@ -75,11 +75,12 @@ class Snapshots(View):
         tags=["snapshots"],
     )
     def get(self, request: Request, cluster: str) -> Response:
-        attempts = visible_cluster(request, cluster).snapshots.defer("totals", "notices")
+        attempts = visible_cluster(request, cluster).attempts_in_view().defer("totals", "notices")
         if at := request.query_params.get("at"):
             attempts = attempts.filter(taken_at__lte=parse_time("at", at, timezone.now()))
         return self.listed(
-            SnapshotFilters(request.query_params, attempts).rows(), lambda page: [*map(snapshot_row, page)]
+            SnapshotFilters(request.query_params, attempts).rows(),
+            lambda page: [snapshot_row(each, each.failure) for each in page],
         )
 
     @extend_schema(

@@ -208,7 +208,7 @@ class PoolFilters(Filters):
 class SnapshotFilters(Filters):
     ok = yes_or_no()
 
-    searched = ("error",)
+    searched = ("failure",)
     default_order = ("-taken_at",)
     columns = {name: name for name in ("taken_at", "ok", "seconds")}
 

@@ -41,7 +41,7 @@ from dashboard.history.versions import batches
 
 class NoSnapshotError(InputError):
     def __init__(self, cluster: Cluster) -> None:
-        why = f"; the last attempt failed: {cluster.error}" if cluster.error else "; the first is on its way"
+        why = f"; the last attempt failed: {cluster.failure}" if cluster.error else "; the first is on its way"
         super().__init__(f"{cluster} has no snapshot yet{why}")
         self.cluster = cluster
 

@@ -75,7 +75,7 @@ def fleet_rows(clusters: Iterable[Cluster], question: Question | None) -> list[F
 
 
 def _row(cluster: Cluster, question: Question | None) -> FleetRow:
-    row = FleetRow(cluster.name, None, cluster.stale, cluster.error or None)
+    row = FleetRow(cluster.name, None, cluster.stale, cluster.failure or None)
     if cluster.latest:
         row.taken_at, row.gpus = cluster.latest.taken_at, Moment.of(cluster).gpus
     if question:

@@ -1,7 +1,7 @@
 from collections.abc import Collection
 from copy import copy
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import models
@@ -12,6 +12,8 @@ from capacity.sources.source import Source
 
 if TYPE_CHECKING:
     from dashboard.history.models.series import Series
+
+_WITHHELD = "an admin can see why"
 
 
 class ClusterQuerySet(models.QuerySet["Cluster"]):
@@ -51,6 +53,16 @@ class Cluster(models.Model):
             return self.series.all()
         of_nobody = models.Q(level__in=("cluster", "gpu", "pool"))
         return self.series.filter(of_nobody | models.Q(level__startswith="namespace", name__in=self.in_view))
+
+    @property
+    def failure(self) -> str:
+        """`error`, for the reader. It may quote any object of the cluster."""
+        return self.error and (self.error if self.in_view is None else _WITHHELD)
+
+    def attempts_in_view(self) -> models.QuerySet[Any]:
+        """Its snapshots, each with a `failure` like its own."""
+        withheld = models.Case(models.When(ok=False, then=models.Value(_WITHHELD)), default=models.Value(""))
+        return self.snapshots.annotate(failure=models.F("error") if self.in_view is None else withheld)
 
     @property
     def watched(self) -> Source | None:

@@ -19,7 +19,7 @@ def snapshots(request: HttpRequest, cluster: str) -> HttpResponse:
     with suppress(NoSnapshotError):
         context["moment"] = Moment.of(stored)
     try:
-        page = page_of(stored.snapshots.order_by("-taken_at", "-pk"), request.GET, PAGE_SIZE)
+        page = page_of(stored.attempts_in_view().order_by("-taken_at", "-pk"), request.GET, PAGE_SIZE)
     except InputError as error:
         return render(request, "pages/problem.html", context | {"problem": error}, status=400)
     table = Table(page, list(page), "", f"{reverse('api:snapshots', args=[cluster])}?format=csv", is_filtered=False)
