@@ -157,6 +157,7 @@ def old_ca(tmp_path):
         openssl(f"req -new {key} -subj /CN={name} -out {name}.csr")
         openssl(f"x509 -req -in {name}.csr {signer} -days 2 -extfile {name}.ext -out {name}.crt")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tmp_path / "ca.crt")
+    context.verify_flags = ssl.VERIFY_DEFAULT
     context.load_cert_chain(tmp_path / "leaf.crt", tmp_path / "leaf.key")
     return context
 
