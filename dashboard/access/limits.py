@@ -11,7 +11,6 @@ from django.conf import settings
 from django.db import OperationalError, connection
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
-from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
@@ -63,15 +62,9 @@ def is_locked(username: str) -> bool:
     return Tally.objects.filter(key=_key("login", username), used__gte=most, ends__gt=time.time()).exists()
 
 
-def scope_of(view: object, method: str | None) -> str | None:
-    """The route that takes uploads also lists them, and that is free."""
-    scope: str | None = getattr(view, "throttle_scope", None)
-    return None if scope == "upload" and method in SAFE_METHODS else scope
-
-
 class Throttle(BaseThrottle):
     def allow_request(self, request: Request, view: object) -> bool:
-        if scope := scope_of(view, request.method):
+        if scope := getattr(view, "throttle_scope", None):
             spend(request, scope)
         return True
 

@@ -4,7 +4,6 @@ from typing import Any
 
 from drf_spectacular.openapi import AutoSchema
 
-from dashboard.access.limits import scope_of
 from dashboard.api.errors import Problem
 from dashboard.api.schema import ref
 
@@ -25,7 +24,8 @@ class Operations(AutoSchema):
 
         if operation := super().get_operation(*args, **kwargs):
             errors = _ALWAYS | (_WITH_A_BODY if "requestBody" in operation else {})
-            for status, meaning in (errors | (_LIMITED if scope_of(self.view, self.method) else {})).items():
+            errors |= _LIMITED if getattr(self.view, "throttle_scope", None) else {}
+            for status, meaning in errors.items():
                 reply = operation["responses"].setdefault(str(status), {})
                 reply["description"] = reply.get("description") or meaning
                 reply.setdefault("content", {"application/json": {"schema": ref(Problem)}})

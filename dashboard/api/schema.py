@@ -24,7 +24,7 @@ def ref(row_type: Any) -> dict[str, Any]:
 
 
 def replies(body: dict[str, Any], status: int = 200, *, csv: bool = False) -> dict[Any, Any]:
-    problems = {(code, "application/json"): ref(Problem) for code in (400, 401, 403, 404, 409)}
+    problems = {(409, "application/json"): ref(Problem)}  # `Operations` adds those that every route has.
     return {(status, "application/json"): body} | ({(status, "text/csv"): OpenApiTypes.STR} if csv else {}) | problems
 
 

@@ -228,8 +228,11 @@ def test_users_from_before_roles_may_still_do_everything():
     assert [grant.role for grant in old.grants.all()] == [ADMIN] and not rights_of_user(given_a_role).admin
 
 
-def test_the_pages_that_say_no(store, items, client, rf):
+def test_the_pages_that_say_no(store, items, client):
     store(*items)
+    client.force_login(add_user("bob"))
+    refused = client.post("/clusters/prod/namespaces/ml/", {"share": "1"})
+    assert refused.status_code == 403 and "Not allowed." in refused.text and "Only an admin may" in refused.text
     client.force_login(add_user("ann", [Role(cluster="other")], PASSWORD))
     assert "no cluster that you may see" in client.get("/fleet/", follow=True).text
     assert "prod" not in client.get("/clusters/pro/").text
