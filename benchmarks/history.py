@@ -83,8 +83,8 @@ def storage(dump: Path, snapshots: int, days: int) -> None:
     table_bytes()
 
 
-def timings(name: str, runs: int) -> dict[str, tuple[float, int]]:
-    """The 95th percentile of each page and list, after one request to warm it; and its queries."""
+def timings(name: str, runs: int) -> dict[str, tuple[float, float, int]]:
+    """Of each page and list: the first request, the 95th percentile of the next ones, and its queries."""
     from django.conf import settings
     from django.db import connection
     from django.test import Client
@@ -114,7 +114,7 @@ def timings(name: str, runs: int) -> dict[str, tuple[float, int]]:
                 if (status := client.get(url.format_map(names)).status_code) != 200:
                     sys.exit(f"{url}: {status}")
                 seconds.append(time.perf_counter() - started)
-        found[label] = statistics.quantiles(seconds[1:], n=20, method="inclusive")[-1], len(queries)
+        found[label] = seconds[0], statistics.quantiles(seconds[1:], n=20, method="inclusive")[-1], len(queries)
     return found
 
 
@@ -132,12 +132,11 @@ def main() -> None:
         ensure_demo()
         storage(given.dump, given.snapshots, given.days)
     demo, large = timings("demo", given.runs), timings("benchmark", given.runs)
-    print(f"{'':<50}{'demo':>9}{'dump':>9}  ratio  queries")
-    for label, (seconds, queries) in large.items():
-        usual, usual_queries = demo[label]
-        print(
-            f"{label:<50}{usual * 1e3:6.0f} ms{seconds * 1e3:6.0f} ms{seconds / usual:7.1f}  {usual_queries}, {queries}"
-        )
+    print(f"{'In ms':<46}{'demo':>6}{'dump':>6}{'ratio':>7}{'first':>7}  queries")
+    for label, (first, p95, queries) in large.items():
+        _, usual, usual_queries = demo[label]
+        figures = f"{usual * 1e3:6.0f}{p95 * 1e3:6.0f}{p95 / usual:7.1f}{first * 1e3:7.0f}"
+        print(f"{label:<46}{figures}  {usual_queries}, {queries}")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,10 @@ from django.conf import settings
 from django.db import connection
 
 from capacity.analysis.series import Values, accrued
+from capacity.serial import to_json
 from dashboard.history import samples
+from dashboard.history.bulk import as_text, insert
 from dashboard.history.models import FOREVER, VERSIONED, Cluster, DemandSample, LedgerDay, Point, Snapshot
-from dashboard.history.versions import BATCH
 
 HOUR, DAY, YEAR = timedelta(hours=1), timedelta(days=1), timedelta(days=365)
 
@@ -23,6 +24,10 @@ def _times(end: datetime, interval: timedelta) -> Iterator[tuple[datetime, int]]
         step = DAY if age > settings.KEEP_HOURLY_POINTS else HOUR if age > settings.KEEP_EVERY_POINT else interval
         yield time, 0 if step == interval else int(step.total_seconds())
         time += step
+
+
+def _text(value: object) -> str:
+    return to_json(value).decode()
 
 
 def _varied(values: Values, factor: float) -> Values:
@@ -38,11 +43,11 @@ def add_a_year_of_series(cluster: Cluster, interval: timedelta) -> None:
         for time, span in times:
             values = _varied(series.latest, 1 - 0.3 * (end - time) / YEAR - 0.1 * dice.random())
             folded = {"low": _varied(values, 0.9), "mean": values, "high": _varied(values, 1.1)} if span else None
-            points.append(Point(series=series, time=time, values=values, span=span, covered=span, folded=folded))
-        Point.objects.bulk_create(points, BATCH)
-        sums = accrued({}, series.latest, DAY.total_seconds())
-        days = [(end - ago * DAY).date() for ago in range(1, YEAR.days)]
-        LedgerDay.objects.bulk_create(LedgerDay(series=series, day=day, covered=86_400, sums=sums) for day in days)
+            points.append((series.pk, as_text(time), _text(values), span, span, folded and _text(folded)))
+        insert(Point._meta.db_table, ("series_id", "time", "values", "span", "covered", "folded"), points)
+        sums = _text(accrued({}, series.latest, DAY.total_seconds()))
+        days = ((series.pk, (end - ago * DAY).date(), DAY.total_seconds(), sums) for ago in range(1, YEAR.days))
+        insert(LedgerDay._meta.db_table, ("series_id", "day", "covered", "sums"), days)
     DemandSample.objects.filter(cluster=cluster).delete()
     assert cluster.latest
     samples.record(cluster, None, cluster.latest.taken_at)
@@ -52,13 +57,13 @@ def repeat_versions(cluster: Cluster, interval: timedelta, span: timedelta) -> N
     """The versions that the last snapshot ended, and that snapshot itself, again for each interval of the span."""
     first, last = cluster.snapshots.earliest("taken_at"), cluster.snapshots.latest("taken_at")
     times = [first.taken_at - step * interval for step in range(1, span // interval + 1)]
+    if not times:
+        return
     Snapshot.objects.bulk_create(
         Snapshot(cluster=cluster, taken_at=each, ok=True, totals=last.totals) for each in times
     )
     with connection.cursor() as cursor:
         for model in VERSIONED:
-            if not times:
-                continue
             table, fields = model._meta.db_table, model._meta.concrete_fields
             same = ", ".join(f'"{each.column}"' for each in fields if each.name not in ("id", "since", "until"))
             cursor.execute(

@@ -7,11 +7,10 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from capacity.analysis.analyse import Analysis
 from capacity.analysis.gpus import GpuRow
-from capacity.analysis.namespaces import GpuUse, headroom_of
+from capacity.analysis.namespaces import GpuUse
 from capacity.analysis.pools import PoolRow
 from capacity.analysis.use import Use
 from capacity.resources import Resources
@@ -136,18 +135,16 @@ def trend_point(
         return values.get(name, {}).get(resource, 0)
 
     own = whole if share is None else share
-    point = TrendPoint(time, read(whole, "allocatable"), read(own, "requested"), read(whole, "free"))
-    if "pending" in whole or not whole:  # A pending pod belongs to no pool.
-        point = replace(point, pending=read(own, "pending"), waiting=read(own, "waiting"))
-    if "queued" in whole:
-        point = replace(point, queued=read(own, "queued"))
+    allocatable: Number | None = read(whole, "allocatable")
+    free: Number | None = read(whole, "free")
     if quota and "quota_left" not in quota:
-        return replace(point, allocatable=None, free=None)
-    if quota and resource in quota["quota_left"]:
-        room, left = (Resources.from_numbers({resource: n}) for n in (read(whole, "free"), read(quota, "quota_left")))
-        free = headroom_of(room, left)[0].numbers()[resource]
-        return replace(point, allocatable=min(read(whole, "allocatable"), read(quota, "quota")), free=free)
-    return point
+        allocatable = free = None
+    elif quota and resource in quota["quota_left"]:
+        allocatable = min(read(whole, "allocatable"), read(quota, "quota"))
+        free = min(read(whole, "free"), read(quota, "quota_left"))
+    # Work that waits belongs to no pool, and older snapshots read no queues.
+    waits = (read(own, name) if name in whole or not whole else None for name in ("pending", "waiting", "queued"))
+    return TrendPoint(time, allocatable, read(own, "requested"), free, *waits)
 
 
 def at_most(points: Sequence[TrendPoint], limit: int) -> list[TrendPoint]:

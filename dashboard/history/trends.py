@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from functools import lru_cache
 
-from django.db.models import QuerySet
+from django.db.models import Count, Max, Min, QuerySet, TextField
+from django.db.models.functions import Cast
+from msgspec import Struct
+from msgspec.json import Decoder
 
 from capacity.accelerators.models import is_model
 from capacity.accelerators.offers import GpuKind
@@ -15,6 +18,7 @@ from capacity.resources.names import CPU
 from dashboard.history.models import Cluster, Point, Series
 
 MAX_POINTS = 1000
+CHARTS_CACHED = 128
 
 
 @dataclass(frozen=True)
@@ -44,31 +48,42 @@ def trend(cluster: Cluster, query: TrendQuery) -> tuple[str, list[TrendPoint]]:
         pools = (subject.name for subject in wide if subject.level == "pool")
         raise FieldError("pool", f"none is named {query.pool!r}; {choices(query.pool, pools)}")
 
-    axis = list(_rows(wide[CLUSTER], query))
-    seen = {
-        name for values in (wide[CLUSTER].latest, *(v for _, v, _ in axis if v)) for m in values.values() for name in m
-    }
-    if seen and resource not in seen and not kind:
-        raise FieldError("resource", f"the cluster has no {resource!r}; {choices(resource, seen)}")
     subject = Subject("gpu", gpu=kind.key) if kind else Subject("pool", query.pool) if query.pool else CLUSTER
-    series = [list(_carried(axis, axis, {})) if subject == CLUSTER else _along(axis, wide[subject], query)]
+    parts: list[Series | None] = [wide[subject]]
     if query.namespace:
-        own = {
-            each.subject: each
-            for each in cluster.series_in_view().filter(name=query.namespace, level__startswith="namespace")
-        }
-        if (whole_namespace := own.get(Subject("namespace", query.namespace))) is None:
+        mine = cluster.series_in_view().filter(name=query.namespace, level__startswith="namespace")
+        own = {each.subject: each for each in mine}
+        if (quota := own.get(Subject("namespace", query.namespace))) is None:
             raise FieldError("namespace", f"none is named {query.namespace!r}")
-        quota = _along(axis, whole_namespace, query)
-        series += [
-            _along(axis, own.get(Subject("namespace-gpu", query.namespace, kind.key)), query) if kind else quota,
-            quota,
-        ]
+        parts += [own.get(Subject("namespace-gpu", query.namespace, kind.key)) if kind else quota, quota]
+    axis = wide[CLUSTER]
+    span = _between(axis, query.start, query.end).aggregate(start=Min("time"), end=Max("time"), count=Count("time"))
+    if not kind and axis.latest and resource not in _resources(axis.latest):
+        past = (values for _, values, _ in _rows(axis, query.start, query.end) if values)
+        if resource not in (seen := _resources(axis.latest).union(*map(_resources, past))):
+            raise FieldError("resource", f"the cluster has no {resource!r}; {choices(resource, seen)}")
+    if not span["count"]:
+        return resource, []
+    state = span["count"], cluster.latest and (cluster.latest.taken_at, cluster.latest.seconds)
+    return resource, _points(axis, tuple(parts), resource, span["start"], span["end"], state)
+
+
+def _resources(values: Values) -> set[str]:
+    return {name for amounts in values.values() for name in amounts}
+
+
+@lru_cache(CHARTS_CACHED)
+def _points(
+    axis: Series, parts: tuple[Series | None, ...], resource: str, start: datetime, end: datetime, state: object
+) -> list[TrendPoint]:
+    """Open pages ask again each minute. `state` changes with whatever could change the answer."""
+    times = _rows(axis, start, end)
+    along = {each: list(_along(times, each, times if each == axis else None)) for each in set(parts)}
     points = [
         TrendPoint(time) if values is None else trend_point(time, resource, *rest)
-        for (time, values, _), *rest in zip(axis, *series, strict=True)
+        for (time, values, _), *rest in zip(times, *(along[each] for each in parts), strict=True)
     ]
-    return resource, at_most(points, MAX_POINTS)
+    return at_most(points, MAX_POINTS)
 
 
 def _gpu_kind(query: TrendQuery, series: dict[Subject, Series]) -> GpuKind:
@@ -92,29 +107,34 @@ def _gpu_kind(query: TrendQuery, series: dict[Subject, Series]) -> GpuKind:
     return named[0]
 
 
-_Row = tuple[datetime, Values | None, Any]
+class _Extremes(Struct):
+    low: Values
+    high: Values
 
 
-def _rows(series: Series, query: TrendQuery) -> QuerySet[Point, _Row]:
-    points = series.points.order_by("time")
-    if query.start:
-        points = points.filter(time__gte=query.start)
-    if query.end:
-        points = points.filter(time__lte=query.end)
-    return points.values_list("time", "values", "folded")
+_Row = tuple[datetime, Values | None, _Extremes | None]
+_decode_values, _decode_extremes = Decoder(Values | None).decode, Decoder(_Extremes | None).decode
 
 
-def _along(axis: Sequence[_Row], series: Series | None, query: TrendQuery) -> list[Values]:
-    """A series' values at each time of the axis."""
-    if series is None:
-        return [{} for _ in axis]
-    earlier = series.points.filter(time__lt=query.start).order_by("-time").first() if query.start else None
-    return list(_carried(axis, list(_rows(series, query)), (earlier and earlier.values) or {}))
+def _between(series: Series, start: datetime | None, end: datetime | None) -> QuerySet[Point]:
+    return series.points.filter(**{name: time for name, time in (("time__gte", start), ("time__lte", end)) if time})
 
 
-def _carried(axis: Sequence[_Row], rows: Sequence[_Row], values: Values) -> Iterator[Values]:
-    changes = {time: (last, folded) for time, last, folded in rows}
+def _rows(series: Series, start: datetime | None, end: datetime | None) -> list[_Row]:
+    """Fetched as text, which msgspec decodes several times faster than the driver does."""
+    texts = (Cast(name, TextField()) for name in ("values", "folded"))
+    rows = _between(series, start, end).order_by("time").values_list("time", *texts)
+    return [(time, _decode_values(last or "null"), _decode_extremes(folded or "null")) for time, last, folded in rows]
+
+
+def _along(axis: Sequence[_Row], series: Series | None, rows: Sequence[_Row] | None) -> Iterator[Values]:
+    """A series' values at each time of the axis. Its `rows` may have been read already."""
+    values: Values = {}
+    if series and rows is None:
+        earlier = series.points.filter(time__lt=axis[0][0]).order_by("-time").first()
+        values, rows = (earlier and earlier.values) or {}, _rows(series, axis[0][0], axis[-1][0])
+    changes = {time: (last, folded) for time, last, folded in rows or ()}
     for time, _, _ in axis:
         last, folded = changes.get(time, (None, None))
         values = values if last is None else last
-        yield tightest(folded["low"], folded["high"]) if folded else values
+        yield tightest(folded.low, folded.high) if folded else values
