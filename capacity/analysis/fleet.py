@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from capacity.accelerators.models import models_named, short_name
 from capacity.accelerators.offers import UNKNOWN_MODEL, GpuKind
 from capacity.analysis.gpus import GpuRow
+from capacity.analysis.pools import PoolRow
+
+Kind = TypeVar("Kind", bound=GpuKind)
 
 
-def of_model(rows: Sequence[GpuRow], model: str | None) -> list[GpuRow]:
+def of_model(rows: Sequence[Kind], model: str | None) -> list[Kind]:
     models = {row.model for row in rows}
     models = models_named(model, models) if model else models
     return [row for row in rows if row.model in models]
@@ -17,6 +21,11 @@ def of_model(rows: Sequence[GpuRow], model: str | None) -> list[GpuRow]:
 def could_hold(rows: Sequence[GpuRow], gpus: int, replicas: int) -> bool:
     """False only where the what-if would say no too. One node may have several of these kinds, so their bests add."""
     return sum(row.free for row in rows) >= gpus * replicas and sum(row.largest for row in rows) >= gpus
+
+
+def growing(pools: Iterable[PoolRow], model: str | None) -> list[str]:
+    """The pools that may still add GPUs of this model."""
+    return [pool.name for pool in pools if any(each.count != 0 for each in of_model(pool.addable_gpus or (), model))]
 
 
 def common_kind(kind: GpuKind) -> GpuKind:

@@ -46,5 +46,9 @@ def shortage(rows: Sequence[GpuRow], model: str | None, gpus: int, replicas: int
     return f"{free:,} are free, but no node has {gpus:,} of them."
 
 
+def growth(pools: Sequence[str]) -> str:
+    return f" An autoscaler may add some, in {_some(pools)}." if pools else ""
+
+
 def _some(names: Sequence[str]) -> str:
     return listing(names[:CLUSTERS_NAMED], len(names))

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from capacity.analysis.fleet import could_hold, of_model
+from capacity.analysis.fleet import could_hold, growing, of_model
 from capacity.analysis.gpus import GpuRow
 from capacity.errors import FieldError, InputError
 from capacity.resources import parse_quantity
 from capacity.whatif.answer import Answer
 from capacity.whatif.candidate import checked_requests
 from capacity.whatif.query import parse_query
-from capacity.wording.fleet import shortage
+from capacity.wording.fleet import growth, shortage
 from dashboard.history.models import Cluster
 from dashboard.history.moments import Moment
 from dashboard.whatif.asking import answer_for
@@ -86,11 +86,13 @@ def _row(cluster: Cluster, question: Question | None) -> FleetRow:
 def _room(cluster: Cluster, gpus: list[GpuRow] | None, question: Question) -> tuple[Room, str, Answer | None]:
     if gpus is None:
         return "unknown", "It has no snapshot yet.", None
-    wanted, notices = of_model(gpus, question.model), Moment.of(cluster).snapshot.notices
+    moment = Moment.of(cluster)
+    wanted, notices = of_model(gpus, question.model), moment.snapshot.notices
     if not could_hold(wanted, question.gpus, question.replicas):
         if any(each["code"] == "forbidden" and each["subject"].partition(".")[0] in _DRA_KINDS for each in notices):
             return "unknown", "Its DRA objects could not be read, so it may have more GPUs than are known.", None
-        return "no", shortage(wanted, question.model, question.gpus, question.replicas), None
+        why = shortage(wanted, question.model, question.gpus, question.replicas)
+        return "no", why + growth(growing(moment.pools, question.model)), None
     try:
         answer = answer_for(cluster, question.fields)
     except InputError as error:

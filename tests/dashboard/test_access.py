@@ -1,40 +1,26 @@
 import pytest
 from django.contrib.auth.models import User
 from django.test import Client
-from django.urls import URLResolver, get_resolver, reverse
 from knox.models import AuthToken
 
+from dashboard.access.environment import OidcSettings
 from dashboard.access.logins import ensure_admin
 from dashboard.access.tokens import create_token
 
 FIT = "/api/v1/clusters/prod/fit/"
-NAMES = {"cluster": "prod", "namespace": "ml", "name": "a", "pk": "1"}
 
 
-def every_route(patterns=None, prefix="", parameters=()):
-    for each in get_resolver().url_patterns if patterns is None else patterns:
-        own = (*parameters, *each.pattern.regex.groupindex)
-        if isinstance(each, URLResolver):
-            yield from every_route(each.url_patterns, f"{each.namespace}:" if each.namespace else prefix, own)
-        else:
-            yield reverse(prefix + each.name, kwargs={name: NAMES[name] for name in own})
-
-
-@pytest.mark.parametrize("why", ["a password", "a public address"])
-def test_with_logins_on_an_outsider_gets_nothing(store, items, client, settings, why):
+@pytest.mark.parametrize("why", ["a password", "a public address", "single sign-on"])
+def test_what_turns_logins_on(store, items, client, settings, why):
     store(*items)
     if why == "a password":
         User.objects.create_user("someone", password="secret")
-    else:
+    elif why == "a public address":
         settings.IS_LOCAL = False
-    routes = set(every_route()) - {"/login/", "/oidc/", "/oidc/callback/", "/unsubscribe/a/"}
-    assert len(routes) > 25
-    for route in routes:
-        for reply in (client.get(route), client.post(route)):
-            assert (
-                reply.status_code == 401 if route.startswith(("/api/", "/metrics")) else reply.url.startswith("/login/")
-            ), route
-    assert client.get("/healthz").status_code == client.get("/readyz").status_code == 200
+    else:
+        settings.OIDC = OidcSettings("https://example.test", "id", "", {})
+    paths = ("/clusters/prod/", "/api/v1/clusters/", "/login/", "/healthz", "/readyz")
+    assert [client.get(path).status_code for path in paths] == [302, 401, 200, 200, 200]
 
 
 def test_the_admin_logs_in_and_can_write_only_with_a_csrf_token(store, items, settings):

@@ -9,6 +9,7 @@ from capacity.analysis.analyse import analyse
 from capacity.analysis.fleet import could_hold, of_model
 from dashboard.history.models import Blob
 from dashboard.whatif import asking
+from tests.support.add_ons import node_claim, node_pool
 from tests.support.objects import GPU, answer_on, cluster_of, namespace, node, pod, quota
 
 H100 = "NVIDIA-H100-80GB-HBM3"
@@ -74,6 +75,13 @@ def test_a_cluster_that_cannot_answer_says_so_and_stops_no_other(fleet, store, c
     sheet = list(csv.DictReader(io.StringIO(client.get("/api/v1/fleet/?gpu=4&format=csv").text)))
     assert {row["name"]: row["free.H100"] for row in sheet}.items() >= {("split", "12"), ("busy", "8"), ("new", "")}
     assert [(row["name"], row["room"]) for row in sheet] == [(name, row["room"]) for name, row in rows.items()]
+
+
+def test_a_pool_that_could_grow_is_named(store, client):
+    for name, most in (("free", 16), ("full", 0)):
+        store(node("a"), node_pool(limits={GPU: str(most)}), node_claim(model=H100), name=name)
+    rows = client.get("/api/v1/fleet/?gpu=8&gpu_model=H100").json()["results"]
+    assert [row["why"] for row in rows] == ["It has no H100. An autoscaler may add some, in gpu.", "It has no H100."]
 
 
 def test_a_bad_question_is_one_error(fleet, client):

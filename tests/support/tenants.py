@@ -96,9 +96,13 @@ def _add_ons():
     yield event | {"involvedObject": event["involvedObject"] | {"namespace": TEAM}}
 
 
+def shared_items(day):
+    """The hidden team's part grows and changes from day to day."""
+    return [*_nodes(), *_theirs(day), *_ours(), *_add_ons()]
+
+
 def shared_cluster(day, time):
-    """Of which the hidden team's part grows and changes from day to day."""
-    items = [*_nodes(), *_theirs(day), *_ours(), *_add_ons()]
+    items = shared_items(day)
     for item in items:
         item["metadata"]["creationTimestamp"] = (time - timedelta(days=day + 1)).strftime("%FT00:00:00Z")
     holders = [(TEAM, f"{HIDDEN}-db")] * 4 + [("ml", "train")]
