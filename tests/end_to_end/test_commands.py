@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from tests.support.control_plane import kubeconfig
 from tests.support.objects import dump, node, pod
@@ -139,6 +140,8 @@ def test_snapshots_clusters_and_tokens(product):
     product.serve()
     assert product.get("/api/v1/clusters/").status == 401
     assert product.get("/api/v1/clusters/", headers={"Authorization": f"Bearer {token}"}).json()["count"] == 1
+    in_chunks = {"body": iter([b'{"replicas":', b" 3}"]), "headers": {"Authorization": f"Bearer {token}"}}
+    assert urllib3.request("POST", f"{product.url}/api/v1/clusters/edge/fit/", **in_chunks).json()["replicas"] == 3
 
 
 def test_manage_py_offers_both_kinds_of_command(product):
