@@ -21,6 +21,8 @@ class CsvRenderer(BaseRenderer):
     media_type, format = "text/csv", "csv"
 
     def render(self, data: Any, accepted_media_type: str | None = None, renderer_context: Any = None) -> bytes:
+        if data is None:
+            return b""
         view, plain = renderer_context["view"], to_plain(data)
         rows = plain.get("results", plain.get("points", [plain]))
         name = renderer_context["request"].resolver_match.url_name

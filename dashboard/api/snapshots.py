@@ -87,7 +87,7 @@ class Snapshots(View):
         "upload_snapshot",
         [OpenApiParameter("at", description=f"When the dump was made: {TIME}")],
         request={"application/octet-stream": OpenApiTypes.BINARY},
-        responses=replies(ref(SnapshotRow), 201)
+        responses=replies(ref(SnapshotRow), 201, csv=True)
         | {(status, "application/json"): ref(Problem) for status in (413, 429, 503)},
         summary="Store a dump",
         description="For clusters that headroom cannot reach. Needs an admin. A good dump creates a new cluster.",
