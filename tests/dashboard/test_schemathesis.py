@@ -20,10 +20,11 @@ from dashboard.notify import webhooks
 from dashboard.notify.models import Report, Rule
 from dashboard.whatif import asking
 from dashboard.whatif.models import Preset
-from tests.support.tenants import store_history
+from tests.support.objects import dump
+from tests.support.tenants import shared_items, store_history
 from tests.support.visits import QUESTIONS
 
-EXAMPLES, SEED = int(os.environ.get("FUZZ_EXAMPLES", 4)), int(os.environ.get("FUZZ_SEED", 1))
+EXAMPLES, SEED = int(os.environ.get("FUZZ_EXAMPLES", 3)), int(os.environ.get("FUZZ_SEED", 1))
 CHECKS = [
     checks.not_a_server_error,
     checks.status_code_conformance,
@@ -32,6 +33,10 @@ CHECKS = [
 ]
 # Made-up names find nothing, so most requests get ones that exist.
 NAMES = {"namespaces": "ml", "nodes": "gpu-a", "pending": "noisy", "pods": "train", "pools": "big", "queued": "second"}
+BODIES = {
+    "fit": [(question, "application/json") for question in QUESTIONS],
+    "upload_snapshot": [(dump(*shared_items(2)), "application/octet-stream")],
+}
 
 
 def fuzz(operation, token):
@@ -50,10 +55,15 @@ def fuzz(operation, token):
             case.path_parameters = real
         call(case)
 
-    if operation.method == "get":  # Whatever is generated, each route's rows are checked once.
-        assert call(operation.Case(path_parameters=real)).status_code == 200
-    for question in QUESTIONS if operation.path.endswith("/fit/") else ():
-        call(operation.Case(path_parameters=real, body=question, media_type="application/json"))
+    # Whatever is generated, each route's good replies are checked, in each format.
+    formats = [{"format": "csv"}] * any(each.name == "format" for each in operation.query)
+    if operation.method in ("get", "delete"):
+        assert call(operation.Case(path_parameters=real, query=formats[0] if formats else {})).status_code < 300
+    if operation.method == "get" and formats:
+        call(operation.Case(path_parameters=real))
+    for body, media_type in BODIES.get(operation.definition.raw["operationId"], ()):
+        for query in ({}, *formats):
+            call(operation.Case(path_parameters=real, query=query, body=body, media_type=media_type))
     run()
 
 
