@@ -1,12 +1,15 @@
 """Listing a live API server."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+import re
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from http import HTTPStatus
+from queue import SimpleQueue
 
 from msgspec import Raw, field
 
@@ -14,7 +17,7 @@ from capacity.cluster.notices import Notice
 from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError
 from capacity.progress import doing
-from capacity.sources.client import Client, LogIn, NoAnswerError, RefusedError
+from capacity.sources.client import TRIES, Client, LogIn, NoAnswerError, Peek, RefusedError
 from capacity.sources.collector import Collector
 from capacity.sources.kinds import KIND_NAMED, KINDS, Kind
 from capacity.sources.kinds.wire import Wire
@@ -25,6 +28,8 @@ READ_SECONDS = 65  # The server gives up on a request after 60.
 QUICK_SECONDS = 20
 ADD_ON_SECONDS = 10
 LIST_ATTEMPTS = 3
+
+_EARLY_TOKEN = re.compile(rb'\{"kind":"\w+List",[^[]*?"continue":"([\w=-]+)"')
 
 
 class _Paging(Wire, frozen=True):
@@ -129,10 +134,8 @@ class _Server:
     def __init__(self, client: Client, page_size: int) -> None:
         self.host = client.host
         self._client, self._page_size = client, page_size
-        self._downloader = ThreadPoolExecutor(1)
 
     def close(self) -> None:
-        self._downloader.shutdown(wait=False, cancel_futures=True)
         self._client.close()
 
     def version(self) -> str:
@@ -152,16 +155,38 @@ class _Server:
         return {group.name: [each.version for each in group.versions] for group in groups}
 
     def pages(self, kind: Kind) -> Iterator[list[Raw]]:
-        """Each page's items. The next page downloads while the caller decodes this one."""
-        page = self._page(kind, "")
-        while page.metadata.token:
-            coming = self._downloader.submit(self._page, kind, page.metadata.token)
+        """Each page's items. A page names the next in its first bytes, so the server can work on two at once."""
+        current: _Download | None = self._download(kind, "")
+        while current:
+            token = current.early_token()
+            coming = self._download(kind, token) if token else None
+            page = current.page.result()
+            if page.metadata.token != token:  # The request was repeated, or the token came last.
+                coming = self._download(kind, page.metadata.token) if page.metadata.token else None
             yield page.items or []
-            page = coming.result()
-        yield page.items or []
+            current = coming
 
-    def _page(self, kind: Kind, token: str) -> _Page:
+    def _download(self, kind: Kind, token: str) -> "_Download":
         query = {"limit": self._page_size, "fieldSelector": kind.selector, "continue": token}
-        if kind.add_on:
-            return self._client.get(kind.path, query, _Page, ADD_ON_SECONDS, tries=2)
-        return self._client.get(kind.path, query, _Page, READ_SECONDS)
+        patience = (ADD_ON_SECONDS, 2) if kind.add_on else (READ_SECONDS, TRIES)
+        return _Download(lambda peek: self._client.get(kind.path, query, _Page, *patience, peek))
+
+
+class _Download:
+    """In a daemon thread, so that Ctrl-C need not wait for a server that hangs."""
+
+    def __init__(self, get: Callable[[Peek], _Page]) -> None:
+        self.page: Future[_Page] = Future()
+        self._starts: SimpleQueue[bytes] = SimpleQueue()
+        threading.Thread(target=self._run, args=[get], daemon=True).start()
+
+    def _run(self, get: Callable[[Peek], _Page]) -> None:
+        try:
+            self.page.set_result(get(self._starts.put))
+        except Exception as error:
+            self.page.set_exception(error)
+        self._starts.put(b"")
+
+    def early_token(self) -> str:
+        found = _EARLY_TOKEN.match(self._starts.get())
+        return found[1].decode() if found else ""

@@ -17,7 +17,9 @@ from capacity.sources.network import cause_of
 
 T = TypeVar("T")
 LogIn = Callable[[], Any]  # Gives a kubernetes.client.Configuration.
+Peek = Callable[[bytes], object]
 
+PEEKED_BYTES = 2048
 CONNECT_SECONDS = 10
 FIRST_PAUSE_SECONDS = 0.25
 TRIES = 5
@@ -48,13 +50,18 @@ class Client:
     def close(self) -> None:
         self._api.close()
 
-    def get(self, path: str, query: dict[str, Any], expected: type[T], seconds: float, tries: int = TRIES) -> T:
-        """Each try has `seconds`, and none starts once half as much again has passed."""
+    def get(
+        self, path: str, query: dict[str, Any], expected: type[T], seconds: float, tries: int = TRIES, peek: Peek = len
+    ) -> T:
+        """Each try has `seconds`, and none starts once half as much again has passed.
+
+        `peek` is shown the start of each reply before the rest has come.
+        """
         deadline, may_log_in = time.monotonic() + 1.5 * seconds, True
         for tried in count(1):
             pause = FIRST_PAUSE_SECONDS * 2 ** min(tried - 1, 4)
             try:
-                return _decode(self._fetch(path, query, seconds), expected)
+                return _decode(self._fetch(path, query, seconds, peek), expected)
             except RefusedError as error:
                 if error.status == HTTPStatus.UNAUTHORIZED and may_log_in:  # The token may have been replaced since.
                     self._log_in_again()
@@ -79,7 +86,7 @@ class Client:
             self._api, api = api, self._api
         api.close()
 
-    def _fetch(self, path: str, query: dict[str, Any], seconds: float) -> bytes:
+    def _fetch(self, path: str, query: dict[str, Any], seconds: float, peek: Peek) -> bytes:
         from kubernetes.client import ApiException
 
         given = [(name, value) for name, value in query.items() if value]
@@ -90,7 +97,8 @@ class Client:
             )
             reply = self._api.call_api(*request, _request_timeout=(CONNECT_SECONDS, seconds))
             with _cut_after(seconds, reply.response):
-                body: bytes = reply.read()
+                peek(start := reply.response.read(PEEKED_BYTES))
+                body: bytes = start + reply.response.read()
         except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
             raise NoAnswerError(cause_of(error)) from None
         if reply.status != HTTPStatus.OK:
