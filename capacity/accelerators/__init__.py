@@ -47,7 +47,9 @@ def awaits_gpus(node: Node) -> bool:
 
 
 def has_gpus(node: Node) -> bool:
-    return bool(offers_of(node))
+    """Much quicker than reading its offers."""
+    advertises = any(amount and is_gpu(name) for name, amount in node.capacity.items())
+    return not node.virtual and (advertises or bool(dra.gpus_of(node)))
 
 
 def gpus_in(requests: Resources) -> int:

@@ -39,7 +39,8 @@ def stock_of(node: Node, cluster: Cluster) -> Stock:
     holdings = list(_claimed(node, cluster)) if any(offer.claimed for offer in reading.offers) else []
     for offer in reading.offers:
         if not offer.claimed and offer.taken_by(requested):
-            held = ((pod, offer.taken_by(pod.shape.requests)) for pod in pods)
+            asking = (pod for pod in pods if offer.aliases or offer.kind.resource in pod.shape.requests)
+            held = ((pod, offer.taken_by(pod.shape.requests)) for pod in asking)
             holdings += [Holding(pod.namespace, pod, offer.kind, gpus) for pod, gpus in held if gpus]
     return Stock(node, requested, reading, holdings)
 

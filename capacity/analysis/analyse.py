@@ -14,7 +14,7 @@ from capacity.analysis.gpus import GpuRow, gpu_rows
 from capacity.analysis.namespaces import NamespaceUse, namespace_uses
 from capacity.analysis.nodes import NodeRow, node_row
 from capacity.analysis.pending import Docket, judge_pending, nodes_by_kind, waiting_requests
-from capacity.analysis.pods import is_negligible
+from capacity.analysis.pods import negligible
 from capacity.analysis.pools import PoolRow, pool_row
 from capacity.analysis.queued import Backlog, judge_queued, queued_requests
 from capacity.analysis.use import Measured, UseSummary, measured_use
@@ -115,7 +115,7 @@ def _totals(cluster: Cluster, nodes: Sequence[NodeRow], docket: Docket, backlog:
         nodes=len(nodes),
         open_nodes=sum(node.open for node in nodes),
         pods=len(cluster.pods),
-        negligible_pods=sum(map(is_negligible, cluster.pods)),
+        negligible_pods=sum(negligible(cluster.pods)),
         gpu_cards=sum(node.gpu_cards for node in nodes),
         allocatable=allocatable,
         requested=Resources.total(node.requested for node in real),

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from functools import lru_cache
 
 from msgspec import Struct
 
 from capacity.accelerators.offers import GpuKind
 from capacity.accelerators.stock import Holding
-from capacity.cluster.pods import Pod, PodShape
+from capacity.cluster.pods import Pod
 from capacity.cluster.snapshot import Cluster
 from capacity.resources import Resources
 
@@ -33,21 +32,18 @@ class PodRow(Struct, frozen=True):
     gpus: list[HeldGpus]
 
 
-def is_negligible(pod: Pod) -> bool:
-    """A bound pod that asks for next to nothing makes its node look emptier than it is."""
-    return pod.node is not None and not pod.shape.device_claims and _asks_nothing(pod.shape)
-
-
-@lru_cache(maxsize=4096)
-def _asks_nothing(shape: PodShape) -> bool:
-    return shape.requests.is_negligible()
+def negligible(pods: Sequence[Pod]) -> list[bool]:
+    """For each pod, whether it is bound and asks for next to nothing, which makes its node look emptier than it is."""
+    shapes = {id(pod.shape): pod.shape for pod in pods}
+    is_tiny = {key: not shape.device_claims and shape.requests.is_negligible() for key, shape in shapes.items()}
+    return [pod.node is not None and is_tiny[id(pod.shape)] for pod in pods]
 
 
 def pod_rows(cluster: Cluster, holdings: Sequence[Holding]) -> Iterator[PodRow]:
     held: dict[int, list[HeldGpus]] = {}
     for _, pod, kind, count in holdings:
         held.setdefault(id(pod), []).append(HeldGpus(kind.resource, kind.model, kind.unit, kind.profile, count=count))
-    for pod in cluster.pods:
+    for pod, is_negligible in zip(cluster.pods, negligible(cluster.pods), strict=True):
         yield PodRow(
             namespace=pod.namespace,
             name=pod.name,
@@ -58,6 +54,6 @@ def pod_rows(cluster: Cluster, holdings: Sequence[Holding]) -> Iterator[PodRow]:
             priority=pod.shape.priority,
             created=pod.created,
             requests=pod.shape.requests,
-            negligible=is_negligible(pod),
+            negligible=is_negligible,
             gpus=held.get(id(pod), []),
         )

@@ -26,7 +26,8 @@ class Resources(Mapping[str, int]):
     Arithmetic and comparisons treat an absent resource as zero, but a map keeps the zeros that it names.
     """
 
-    __slots__ = ("_amounts",)
+    __slots__ = ("_amounts", "_numbers")
+    _numbers: dict[str, Number]
 
     def __init__(self, amounts: Mapping[str, int] | None = None) -> None:
         self._amounts = dict(amounts or {})
@@ -138,7 +139,7 @@ class Resources(Mapping[str, int]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Resources):
             return NotImplemented
-        return all(mine == theirs for _, mine, theirs in self._beside(other))
+        return self._amounts == other._amounts or all(mine == theirs for _, mine, theirs in self._beside(other))
 
     def __hash__(self) -> int:
         return hash(frozenset(pair for pair in self._amounts.items() if pair[1]))
@@ -174,7 +175,9 @@ class Resources(Mapping[str, int]):
 
     def numbers(self) -> dict[str, Number]:
         """As reports give it: sorted, CPU in cores, whole numbers as integers."""
-        return {name: to_number(name, amount) for name, amount in sorted(self._amounts.items())}
+        if not hasattr(self, "_numbers"):  # Thousands of pods may share one map.
+            self._numbers = {name: to_number(name, amount) for name, amount in sorted(self._amounts.items())}
+        return self._numbers.copy()
 
     def floats(self) -> dict[str, float]:
         return {name: float(number) for name, number in self.numbers().items()}

@@ -1,9 +1,7 @@
 """Listing a live API server."""
 
 import re
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -13,6 +11,7 @@ from queue import SimpleQueue
 
 from msgspec import Raw, field
 
+from capacity.background import in_background
 from capacity.cluster.notices import Notice
 from capacity.cluster.snapshot import Cluster
 from capacity.errors import InputError
@@ -173,19 +172,10 @@ class _Server:
 
 
 class _Download:
-    """In a daemon thread, so that Ctrl-C need not wait for a server that hangs."""
-
     def __init__(self, get: Callable[[Peek], _Page]) -> None:
-        self.page: Future[_Page] = Future()
         self._starts: SimpleQueue[bytes] = SimpleQueue()
-        threading.Thread(target=self._run, args=[get], daemon=True).start()
-
-    def _run(self, get: Callable[[Peek], _Page]) -> None:
-        try:
-            self.page.set_result(get(self._starts.put))
-        except Exception as error:
-            self.page.set_exception(error)
-        self._starts.put(b"")
+        self.page = in_background(lambda: get(self._starts.put))
+        self.page.add_done_callback(lambda _: self._starts.put(b""))
 
     def early_token(self) -> str:
         found = _EARLY_TOKEN.match(self._starts.get())

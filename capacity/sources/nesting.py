@@ -1,7 +1,6 @@
 """The limit on nesting, for JSON that comes from somebody else."""
 
 import msgspec
-import numpy as np
 
 from capacity.errors import InputError
 
@@ -10,12 +9,14 @@ TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 
 _CHUNK = 2**20
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STEP = np.zeros(256, np.int8)
-_STEP[list(b"[{")], _STEP[list(b"]}")] = 1, -1
 
 
 def check_depth(json: bytes | msgspec.Raw) -> None:
     """Of the first document, without parsing it. Whether it is valid JSON is for the parser to say."""
+    import numpy as np  # Late, so that a live snapshot starts downloading sooner.
+
+    step = np.zeros(256, np.int8)
+    step[list(b"[{")], step[list(b"]}")] = 1, -1
     view, depth, in_string, carried = memoryview(json), 0, False, b""
     for start in range(0, len(view), _CHUNK):
         chunk = (carried + view[start : start + _CHUNK]).replace(b"\\\\", b"").replace(b'\\"', b"")
@@ -24,7 +25,7 @@ def check_depth(json: bytes | msgspec.Raw) -> None:
         if not marks.size:
             continue
         quoted = np.logical_xor.accumulate(marks == ord('"')) ^ in_string
-        depths = depth + np.cumsum(_STEP[marks] * ~quoted)
+        depths = depth + np.cumsum(step[marks] * ~quoted)
         ends = np.flatnonzero(depths <= 0)
         if depths[: ends[0] + 1 if ends.size else None].max() > MAX_DEPTH:
             raise InputError(TOO_DEEP)

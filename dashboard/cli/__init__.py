@@ -1,5 +1,7 @@
 """The `headroom` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,7 @@ BAD_INPUT = 2
 
 def main(argv: Sequence[str] | None = None, *, with_django_commands: bool = False) -> int:
     """Run a command and return its exit status."""
+    atexit.register(gc.freeze)  # Or Python would search all that is about to go for garbage, twice.
     words = list(sys.argv[1:] if argv is None else argv)
     if with_django_commands and words and words[0] not in COMMANDS and not words[0].startswith("-"):
         words.insert(0, "manage")

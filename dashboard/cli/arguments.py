@@ -39,7 +39,7 @@ def build_parser() -> argparse.ArgumentParser:
     at_once = "snapshots analysed at once; default: %(default)s"
     worker.add_argument("--concurrency", type=_count, default=2, metavar="N", help=at_once)
 
-    snapshot = _command(commands, "snapshot", "stored:snapshot", "store one snapshot now")
+    snapshot = _command(commands, "snapshot", "snapshot:snapshot", "store one snapshot now")
     _add_source(snapshot)
     snapshot.add_argument("--cluster", default="default", metavar="NAME", help="default: %(default)s")
     snapshot.add_argument("--at", metavar="TIME", help="when the dump was made; load dumps oldest first")

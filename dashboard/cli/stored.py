@@ -1,46 +1,17 @@
 """The commands that change or show what is stored. Models can be imported only once Django is set up."""
 
 import os
-import sys
 from argparse import Namespace
-from datetime import UTC, datetime, timedelta
-from functools import partial
+from datetime import timedelta
 
 from django.core.management import execute_from_command_line
 
-from capacity.errors import FieldError
-from capacity.sources.source import Dumps, Kubeconfig, pinned, read_cluster
-from capacity.times import iso, parse_past_time
-from capacity.wording.headlines import pending_headline
-from capacity.wording.units import counted
+from capacity.sources.source import Kubeconfig, pinned
+from capacity.times import iso
 from dashboard.cli import printable
 from dashboard.cli.database import database
-from dashboard.cli.progress import progress
 from dashboard.cli.sources import source_in
 from dashboard.startup import set_up_django
-
-
-def snapshot(arguments: Namespace) -> None:
-    source, at, now = source_in(arguments), None, datetime.now(UTC)
-    if arguments.at is not None:
-        at = parse_past_time("--at", arguments.at, now)
-        if not isinstance(source, Dumps):
-            raise FieldError("--at", "only a dump can be dated; give --from too")
-    with database():
-        from dashboard.history.clusters import real_cluster
-        from dashboard.history.moments import Moment
-        from dashboard.history.snapshots import take_snapshot
-        from dashboard.jobs.kinds import look_after
-
-        cluster = real_cluster(arguments.cluster)
-        look_after(cluster)
-        with progress():
-            taken = take_snapshot(cluster, partial(read_cluster, source or cluster.watched or Kubeconfig()), at)
-        moment = Moment(cluster, taken)
-        size = f"{counted(moment.totals.nodes, 'node')}, {counted(moment.totals.pods, 'pod')}"
-        print(f"Stored {cluster} at {iso(taken.taken_at)}: {size}. {pending_headline(moment.totals)}")
-        for warning in moment.warnings:
-            print(f"warning: {printable(warning.message)}", file=sys.stderr)
 
 
 def add_cluster(arguments: Namespace) -> None:

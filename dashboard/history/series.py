@@ -11,13 +11,14 @@ from dashboard.history.versions import BATCH, storable
 def record(cluster: Cluster, analysis: Analysis) -> None:
     known = {series.subject: series for series in cluster.series.all()}
     now = {Subject(*subject): values for subject, values in storable(list(measure(analysis)))}
-    new = [Series(cluster=cluster, **subject._asdict()) for subject in now if subject not in known]
+    new = [Series(cluster=cluster, latest=now[each], **each._asdict()) for each in now if each not in known]
     changed = []
-    for series in (*known.values(), *Series.objects.bulk_create(new, BATCH)):
+    for series in known.values():
         if (values := now.get(series.subject, {})) != series.latest or series.subject == CLUSTER:
             series.latest = values
             changed.append(series)
     Series.objects.bulk_create(changed, BATCH, update_conflicts=True, unique_fields=["id"], update_fields=["latest"])
+    changed += Series.objects.bulk_create(new, BATCH)
     _save([Point(series=series, time=analysis.cluster.taken_at, values=series.latest) for series in changed])
 
 

@@ -9,6 +9,7 @@ from django.db import Error, OperationalError, transaction
 from django.utils import timezone
 
 from capacity.analysis.analyse import Analysis, analyse
+from capacity.background import in_background
 from capacity.cluster.packing import pack
 from capacity.cluster.snapshot import Cluster as ClusterState
 from capacity.errors import InputError
@@ -56,7 +57,8 @@ def _shown(error: Exception) -> str:
 
 
 def store(cluster: Cluster, analysis: Analysis, started: float) -> Snapshot:
-    taken_at, blob = analysis.cluster.taken_at, pack(analysis.cluster)
+    # Packed while the database is busy with the rows.
+    taken_at, blob = analysis.cluster.taken_at, in_background(lambda: pack(analysis.cluster))
     while True:
         previous = _latest_before(cluster, taken_at)
         differences = [Difference(model, cluster, analysis) for model in VERSIONED]
@@ -73,7 +75,7 @@ def store(cluster: Cluster, analysis: Analysis, started: float) -> Snapshot:
             ledger.record_teams(cluster, analysis)
             series.record(cluster, analysis)
             samples.record(cluster, previous.taken_at if previous else None, taken_at)
-            Blob(cluster=cluster, taken_at=taken_at, data=blob).save()
+            Blob(cluster=cluster, taken_at=taken_at, data=blob.result()).save()
             if analysis.measured:
                 Measurement(cluster=cluster, taken_at=taken_at, **storable(analysis.measured)).save()
             cluster.error = ""

@@ -1,0 +1,62 @@
+"""`headroom snapshot`. Django is imported late, so that it loads while the API server works."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import partial
+from importlib import import_module
+
+from capacity.background import in_background
+from capacity.cluster.snapshot import Cluster
+from capacity.errors import FieldError
+from capacity.garbage import paused_gc
+from capacity.sources.source import Dumps, InCluster, Kubeconfig, Source, read_cluster
+from capacity.times import iso, parse_past_time
+from dashboard.cli import printable
+from dashboard.cli.progress import progress
+from dashboard.cli.sources import source_in
+
+Read = Callable[[datetime], Cluster]
+
+
+def snapshot(arguments: Namespace) -> None:
+    source, at, now = source_in(arguments), None, datetime.now(UTC)
+    if arguments.at is not None:
+        at = parse_past_time("--at", arguments.at, now)
+        if not isinstance(source, Dumps):
+            raise FieldError("--at", "only a dump can be dated; give --from too")
+    with paused_gc(), progress():
+        early = None
+        if isinstance(source, Kubeconfig | InCluster):
+            early, at = _start_reading(source, now), now
+        summary, warnings = _store(arguments.cluster, source, early, at)
+    print(summary)
+    for warning in warnings:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+
+
+def _start_reading(source: Source, now: datetime) -> Read:
+    import_module("kubernetes.config")  # Here, or it would take turns with Django and both be late.
+    reading = in_background(partial(read_cluster, source, now))
+    return lambda _: reading.result()
+
+
+def _store(name: str, source: Source | None, early: Read | None, at: datetime | None) -> tuple[str, list[str]]:
+    from dashboard.cli.database import database
+
+    with database():
+        from capacity.wording.headlines import pending_headline
+        from capacity.wording.units import counted
+        from dashboard.history.clusters import real_cluster
+        from dashboard.history.moments import Moment
+        from dashboard.history.snapshots import take_snapshot
+        from dashboard.jobs.kinds import look_after
+
+        cluster = real_cluster(name)
+        look_after(cluster)
+        taken = take_snapshot(cluster, early or partial(read_cluster, source or cluster.watched or Kubeconfig()), at)
+        moment = Moment(cluster, taken)
+        size = f"{counted(moment.totals.nodes, 'node')}, {counted(moment.totals.pods, 'pod')}"
+        summary = f"Stored {cluster} at {iso(taken.taken_at)}: {size}. {pending_headline(moment.totals)}"
+        return summary, [each.message for each in moment.warnings]
