@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# Tests often wait for a server, so three workers keep two cores busy.
+PYTEST := $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
 # pip compiles nothing, so that only the modules in use are, and only once.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,10 +13,10 @@ unexport PYTHONDONTWRITEBYTECODE
 run: .venv/installed
 	@$(BIN)/headroom serve $(ARGS)
 
-# The second run repeats everything that touches the database, on Postgres.
+# The second run repeats the database's tests on Postgres, but for some slow ones that are about something else.
 test: .venv/installed-dev
-	$(BIN)/pytest --quiet
-	TEST_ON_POSTGRES=1 $(BIN)/pytest --quiet tests/dashboard
+	$(PYTEST)
+	TEST_ON_POSTGRES=1 $(PYTEST) -m 'not any_database' tests/dashboard
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -5,7 +5,10 @@ from knox.models import AuthToken
 
 from dashboard.access.environment import OidcSettings
 from dashboard.access.logins import ensure_admin
+from dashboard.access.rights import Rights
 from dashboard.access.tokens import create_token
+from dashboard.access.visibility import clusters_for
+from dashboard.history.models import PodVersion
 
 FIT = "/api/v1/clusters/prod/fit/"
 
@@ -80,3 +83,19 @@ def test_a_nul_in_the_url_is_refused(store, items, client):
     store(*items)
     for path in ("/api/v1/clusters/a%00/", "/clusters/prod/?at=%00"):
         assert client.get(path).status_code == 400
+
+
+def test_a_cluster_shows_each_reader_their_own_namespaces(store, items):
+    store(*items)
+    store(*items, name="lab")
+
+    def seen(*views):
+        clusters = clusters_for(Rights(views=views))
+        return {
+            each.name: sorted(PodVersion.in_view(each).values_list("namespace", flat=True).distinct())
+            for each in clusters
+        }
+
+    assert seen() == {}
+    assert seen(("prod", "web")) == {"prod": ["web"]}
+    assert seen(("", "ml"), ("lab", "")) == {"lab": ["ml", "web"], "prod": ["ml"]}

@@ -183,6 +183,7 @@ def check_an_admin(world):
     assert f"{HIDDEN}-team" in "".join(world.mail_to(world.admin))
 
 
+@pytest.mark.any_database
 def test_each_reader_sees_only_what_is_theirs(world, subtests):
     for check in (check_an_outsider, check_a_viewer_of_another_cluster, check_a_namespace_viewer, check_an_admin):
         with subtests.test(check.__name__):

@@ -209,6 +209,7 @@ def test_folding_keeps_a_long_gap(store, api):
     assert Point.objects.get(series__level="cluster", time=NOW).covered == 1800
 
 
+@pytest.mark.any_database
 def test_the_demo_has_a_month_of_history_and_never_mixes_with_real_clusters(store, client, settings):
     def names():
         return [(row["name"], row["demo"]) for row in client.get("/api/v1/clusters/").json()["results"]]

@@ -6,6 +6,7 @@ For a longer run with other requests: FUZZ_EXAMPLES=200 FUZZ_SEED=2 pytest tests
 import os
 from dataclasses import replace
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed
 from hypothesis import settings as hypothesis_settings
@@ -67,6 +68,7 @@ def fuzz(operation, token):
     run()
 
 
+@pytest.mark.any_database
 def test_no_500_and_no_reply_outside_the_schema(live_server, settings, tmp_path, monkeypatch, subtests):
     monkeypatch.setattr(webhooks, "post", lambda *_: None)  # A generated URL must never be called.
     settings.MAIL = replace(settings.MAIL, folder=tmp_path)

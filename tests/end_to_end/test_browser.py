@@ -28,6 +28,10 @@ PAGES = (
     "changes/",
     "what-if/?gpu=9",
     "snapshots/",
+    "reports/",
+    "reports/new/",
+    "alerts/new/",
+    "../../fleet/?gpu=8",
 )
 
 
@@ -156,16 +160,16 @@ def test_an_admin_finds_a_namespace_and_gives_it_a_budget(page):
 @pytest.mark.parametrize("path", PAGES)
 def test_every_page_is_accessible_and_fits_its_window(page, path):
     """In the dark and on a phone, only the rules that depend on colour or layout can give another result."""
-    assert page.goto(f"/clusters/demo/{path}").ok
+    assert page.goto(f"/clusters/demo/{path}{'&' if '?' in path else '?'}page_size=4").ok  # More rows are only slower.
+    page.evaluate(Axe().axe_script)
     expect(page.locator(".plot .empty")).to_have_count(0)
     by_looks = {"runOnly": ["color-contrast", "link-in-text-block", "scrollable-region-focusable"]}
     for scheme, width, rules in (("light", 1280, {}), ("dark", 375, by_looks)):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 800})
         eventually(lambda width=width: page.evaluate("document.documentElement.scrollWidth") <= width, "it to fit", 5)
-        violations = (
-            Axe().run(page, options={"resultTypes": ["violations"], "preload": 0} | rules).response["violations"]
-        )
+        options = {"resultTypes": ["violations"], "preload": False} | rules
+        violations = page.evaluate("async (options) => (await axe.run(options)).violations", options)
         serious = [each for each in violations if each["impact"] in ("serious", "critical")]
         assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], scheme
 
