@@ -88,6 +88,7 @@ def what_ifs(cluster: Cluster) -> dict[str, dict[str, object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dump")
+    parser.add_argument("--tenth", metavar="DUMP", help="a cluster a tenth the size, to see how the time grows")
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
 
@@ -101,6 +102,10 @@ def main() -> None:
     seconds, memory = whole_process(command, given.runs)
     show("headroom report", seconds)
     print(f"{'  its peak memory':<68} {memory / floor_memory:8.4f} × json.load")
+    if given.tenth:
+        print(
+            f"{'  its time':<68} {seconds / whole_process([*command[:-1], given.tenth], given.runs)[0]:8.4f} × a tenth's"
+        )
 
     plain = read_cluster(Dumps((given.dump,)))
     for title, cluster in (("as it is", plain), ("with pod rules on a tenth of the pods", with_pod_rules(plain, 10))):

@@ -50,7 +50,7 @@ def add_a_year_of_series(cluster: Cluster, interval: timedelta) -> None:
         insert(LedgerDay._meta.db_table, ("series_id", "day", "covered", "sums"), days)
     DemandSample.objects.filter(cluster=cluster).delete()
     assert cluster.latest
-    samples.record(cluster, None, cluster.latest.taken_at)
+    samples.samples_until(cluster, cluster.latest.taken_at)  # As each hour's first snapshot would have.
 
 
 def repeat_versions(cluster: Cluster, interval: timedelta, span: timedelta) -> None:

@@ -1,6 +1,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
+from django.db.models import QuerySet
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,6 +12,7 @@ from capacity.errors import FieldError, choices
 from capacity.times import iso
 from dashboard.api.formats import CsvRenderer, JsonRenderer
 from dashboard.api.paging import Pages
+from dashboard.history.memory import RememberedRows
 from dashboard.history.moments import Moment
 
 PAGING = ("page", "page_size")
@@ -43,7 +45,7 @@ class View(APIView):
         """One page of a queryset. Its links stay with the `moment`, so that paging sees one snapshot."""
         if self.request.accepted_renderer.format == "csv" and "page" not in self.request.query_params:
             return Response({"results": rows(stored)})
-        pages = Pages()
+        pages, stored = Pages(), RememberedRows(moment, stored) if moment and isinstance(stored, QuerySet) else stored
         response = pages.get_paginated_response(rows(pages.paginate_queryset(stored, self.request)))
         for link in ("next", "previous"):
             if moment and response.data[link]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter, extend_schema
+from msgspec import Raw
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -11,6 +12,7 @@ from capacity.accelerators.models import models_named
 from capacity.analysis.cardmap import CardMap, card_map
 from capacity.analysis.use import WorkloadUse
 from capacity.garbage import paused_gc
+from capacity.serial import to_json
 from capacity.whatif.plan import Plan
 from dashboard.access.visibility import moment_of, visible_cluster
 from dashboard.api.base import PAGING, View
@@ -18,6 +20,7 @@ from dashboard.api.formats import JsonRenderer
 from dashboard.api.paging import whole_parameter
 from dashboard.api.schema import AT, page_schema, ref, replies
 from dashboard.history.listings import DEVICES, NODES, PODS, Listing
+from dashboard.history.memory import remembered
 from dashboard.history.moments import NotMeasuredError
 from dashboard.whatif.plans import plan_for
 
@@ -62,8 +65,11 @@ class GpuMap(View):
             stored = moment.versions(listing.model).exclude(model="").order_by("key")
             return listing.rows(moment, stored.values_list("data", flat=True))
 
-        with paused_gc():
-            return Response(card_map(with_gpus(NODES), with_gpus(PODS), with_gpus(DEVICES)))
+        def draw() -> Raw:
+            with paused_gc():
+                return Raw(to_json(card_map(with_gpus(NODES), with_gpus(PODS), with_gpus(DEVICES))))
+
+        return Response(remembered(moment, ("map", moment.is_latest), draw))
 
 
 class Moves(View):

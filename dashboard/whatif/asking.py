@@ -14,7 +14,7 @@ from dashboard.history.models import Blob, Cluster
 from dashboard.history.moments import Moment
 from dashboard.whatif.models import Preset
 
-LOADED_CLUSTERS = 4
+LOADED_PODS = 500_000  # In each process, and at least one cluster's: a few large clusters, or a fleet of small ones.
 
 _scenes: dict[int, tuple[datetime, Scene]] = {}
 _loading = threading.Lock()
@@ -43,6 +43,6 @@ def scene_of(cluster: Cluster) -> Scene:
                 raise NotLoadedError(f"the what-if on {cluster} will work again after its next snapshot")
             loaded = blob.taken_at, Scene.of(state)
         _scenes[cluster.pk] = loaded
-        if len(_scenes) > LOADED_CLUSTERS:
+        while len(_scenes) > 1 and sum(len(scene.cluster.pods) for _, scene in _scenes.values()) > LOADED_PODS:
             del _scenes[next(iter(_scenes))]
         return loaded[1]

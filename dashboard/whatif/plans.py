@@ -4,9 +4,11 @@ from capacity.whatif.plan import Plan, make_plan
 from capacity.whatif.privacy import private_plan
 from capacity.wording.plans import worded_plan
 from dashboard.history.models import Cluster
-from dashboard.whatif.asking import LOADED_CLUSTERS, scene_of
+from dashboard.whatif.asking import scene_of
 
-_plan_of = lru_cache(LOADED_CLUSTERS)(make_plan)
+PLANS_KEPT = 4
+
+_plan_of = lru_cache(PLANS_KEPT)(make_plan)
 
 
 def plan_for(cluster: Cluster, most_nodes: int | None = None) -> Plan:

@@ -16,6 +16,7 @@ from dashboard.access.visibility import moment_of, visible_cluster, visible_clus
 from dashboard.api.errors import status_of
 from dashboard.api.paging import page_of
 from dashboard.history.listings import Listing
+from dashboard.history.memory import RememberedRows
 from dashboard.history.models import Cluster
 from dashboard.history.moments import Moment, NoSnapshotError
 from dashboard.web.glossary import TERMS
@@ -101,7 +102,8 @@ def parameters_of(request: HttpRequest, ordering: str, **fixed: str) -> QueryDic
 
 
 def table_of(listing: Listing, route: str, moment: Moment, parameters: QueryDict, size: int = PAGE_SIZE) -> Table:
-    page = page_of(listing.stored(moment, parameters).values_list("data", flat=True), parameters, size)
+    stored = listing.stored(moment, parameters).values_list("data", flat=True)
+    page = page_of(RememberedRows(moment, stored), parameters, size)
     return Table.of(listing, route, moment, parameters, page, listing.rows(moment, page))
 
 

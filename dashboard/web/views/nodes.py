@@ -8,6 +8,7 @@ from capacity.errors import InputError
 from capacity.wording.headlines import node_headline
 from capacity.wording.units import other_resources
 from dashboard.history.listings import DEVICES, NODES, PODS
+from dashboard.history.memory import remembered
 from dashboard.history.models import NodeVersion
 from dashboard.history.moments import Moment
 from dashboard.web.views.base import Context, cluster_page, parameters_of, table_of
@@ -31,7 +32,7 @@ def node(request: HttpRequest, moment: Moment, name: str) -> Context:
     answer = None
     if moment.is_latest:
         with suppress(InputError):  # The page then says that there is no answer.
-            answer = answer_for(moment.cluster, {"drain": [name]})
+            answer = remembered(moment, ("drain", name), lambda: answer_for(moment.cluster, {"drain": [name]}))
     return {
         "row": row,
         "headline": node_headline(row),

@@ -7,6 +7,7 @@ from capacity.wording.headlines import pending_headline, queued_headline
 from capacity.wording.verdicts import VERDICTS
 from dashboard.api.paging import page_of
 from dashboard.history.listings import PENDING, QUEUED
+from dashboard.history.memory import RememberedRows
 from dashboard.history.models import PendingVersion
 from dashboard.history.moments import Moment
 from dashboard.web.views.base import PAGE_SIZE, Context, Table, cluster_page, parameters_of, query_of, table_of
@@ -18,7 +19,7 @@ QUEUED_ORDER = "-flagged,-priority,since"
 def grouped_table(moment: Moment, parameters: QueryDict, size: int = PAGE_SIZE) -> Table:
     """One line for a workload's identical pods: its rows are pairs of the first pod and how many there are."""
     groups = defaultdict(list)
-    for group, pk in PENDING.stored(moment, parameters).values_list("group", "pk"):
+    for group, pk in RememberedRows(moment, PENDING.stored(moment, parameters).values_list("group", "pk"))[:]:
         groups[group].append(pk)
     page = page_of(list(groups.values()), parameters, size)
     firsts = dict(moment.versions(PendingVersion).filter(pk__in=[pks[0] for pks in page]).values_list("pk", "data"))

@@ -2,6 +2,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from dashboard.history.listings import NAMESPACES, NODES, PENDING, PODS, POOLS, QUEUED
+from dashboard.history.memory import RememberedRows
 from dashboard.history.moments import Moment
 from dashboard.web.filters import link
 from dashboard.web.views.base import Context, cluster_page
@@ -27,7 +28,7 @@ def search(request: HttpRequest, moment: Moment) -> Context | HttpResponse:
         for word in words:
             rows = rows.filter(key__icontains=word)
         # Unordered, so that the database stops at the first few.
-        stored = list(rows.values_list("data", flat=True)[: SHOWN + 1])
+        stored = RememberedRows(moment, rows.values_list("data", flat=True))[: SHOWN + 1]
         found[section] = sorted(listing.rows(moment, stored), key=lambda row: (len(row.name), row.name))
     text, context = " ".join(words), {"request": request, "cluster": moment.cluster}
     exact = [
