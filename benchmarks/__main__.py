@@ -103,9 +103,8 @@ def main() -> None:
     show("headroom report", seconds)
     print(f"{'  its peak memory':<68} {memory / floor_memory:8.4f} × json.load")
     if given.tenth:
-        print(
-            f"{'  its time':<68} {seconds / whole_process([*command[:-1], given.tenth], given.runs)[0]:8.4f} × a tenth's"
-        )
+        tenth, _ = whole_process([*command[:-1], given.tenth], given.runs)
+        print(f"{'  its time':<68} {seconds / tenth:8.4f} × a tenth's")
 
     plain = read_cluster(Dumps((given.dump,)))
     for title, cluster in (("as it is", plain), ("with pod rules on a tenth of the pods", with_pod_rules(plain, 10))):

@@ -31,6 +31,7 @@ def list_view(listing: Listing, name: str, summary: str) -> Any:
         )
         def get(self, request: Request, cluster: str) -> Response:
             moment = moment_of(visible_cluster(request, cluster), request.query_params.get("at"))
+            listing.check(moment)
             stored = listing.stored(moment, request.query_params).values_list("data", flat=True)
             return self.listed(stored, partial(listing.rows, moment), moment)
 

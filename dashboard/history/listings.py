@@ -224,6 +224,7 @@ class Listing:
     row_type: Any
     filters: type[Filters]
     join: Callable[[Moment, Iterable[object]], Sequence[Any]] | None = None
+    check: Callable[[Moment], None] = lambda _: None  # Raises if an empty list would mean "unknown".
 
     def stored(self, moment: Moment, parameters: Mapping[str, Any]) -> Rows:
         return self.filters(parameters, moment.versions(self.model), moment=moment).rows()
@@ -245,5 +246,5 @@ NAMESPACES = Listing(NamespaceVersion, NamespaceRow, NamespaceFilters, Moment.na
 NODES = Listing(NodeVersion, NodeRow, NodeFilters)
 PODS = Listing(PodVersion, PodRow, PodFilters)
 PENDING = Listing(PendingVersion, PendingRow, PendingFilters, Moment.pending_rows)
-POOLS = Listing(PoolVersion, PoolRow, PoolFilters)
-QUEUED = Listing(QueuedVersion, QueuedRow, QueuedFilters, Moment.queued_rows)
+POOLS = Listing(PoolVersion, PoolRow, PoolFilters, check=Moment.require_pools_and_queues)
+QUEUED = Listing(QueuedVersion, QueuedRow, QueuedFilters, Moment.queued_rows, Moment.require_pools_and_queues)

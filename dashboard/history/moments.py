@@ -74,6 +74,10 @@ class Moment:
     def stale(self) -> bool:
         return self.is_latest and self.cluster.stale
 
+    def require_pools_and_queues(self) -> None:
+        if self.totals.queued_work is None:
+            raise NotMeasuredError("this snapshot was stored by a release that read no pools or queues")
+
     @cached_property
     def oldest(self) -> datetime:
         """How far back `?at=` can go."""

@@ -255,3 +255,22 @@ def test_use_is_joined_to_the_latest_rows_and_idle_hours_add_up(client):
 def test_unmeasured_use_is_not_an_empty_list(store, api):
     store(A)
     assert "not measured" in api("gpu-use/", 409)["detail"]
+
+
+def test_rows_stored_before_pools_and_queues_were_read_still_open(store, api, items, client):
+    cluster = store(*items, hours=0)
+    newer = {"stuck", "scaling", "autoscaler_message", "autoscaled", "queues", "queued", "queued_never"}
+
+    def older(value):
+        if isinstance(value, dict):
+            return {k: older(v) for k, v in value.items() if k not in newer | {"queued_work", "queued_flagged"}}
+        return [*map(older, value)] if isinstance(value, list) else value
+
+    Snapshot.objects.update(totals=older(cluster.latest.totals))
+    for model in VERSIONED:
+        for row in model.objects.all():
+            model.objects.filter(pk=row.pk).update(data=older(row.data))
+    for path in ("", "gpus/", "namespaces/ml/", "nodes/", "pending/"):
+        assert api(path) and client.get(f"/clusters/prod/{path}").status_code == 200
+    assert api("")["totals"]["queued"] is api("gpus/")["results"][0]["queued"] is None
+    assert "read no pools" in api("pools/", 409)["detail"] and "or queues" in api("queued/", 409)["detail"]

@@ -47,6 +47,7 @@ def pending(request: HttpRequest, moment: Moment) -> Context:
 
 @cluster_page("queued", "pending")
 def queued(request: HttpRequest, moment: Moment) -> Context:
+    QUEUED.check(moment)
     table = table_of(QUEUED, "queued", moment, parameters_of(request, QUEUED_ORDER))
     return {"headline": queued_headline(moment.tallies), "table": table}
 

@@ -63,7 +63,7 @@ function lines(points, now, unit) {
   const ahead = { paths: uPlot.paths.linear(), points: { show: false } };
   return [
     has("queued") && line("Queued", "queued", "queued", { width: 0, over: "Pending" }, (point) => stacked(point, "requested", "waiting", "queued")),
-    line("Pending", "waiting", "pending", { width: 0, over: "Requested" }, (point) => stacked(point, "requested", "waiting")),
+    points.some((point) => point.waiting != null) && line("Pending", "waiting", "pending", { width: 0, over: "Requested" }, (point) => stacked(point, "requested", "waiting")),
     line("Requested", "requested", "requested", { fill: `${colour("requested")}44` }),
     line("Allocatable", "allocatable", "quiet", { dash: [4, 4], width: 1.2 }),
     has("high") && line("Limit", "limit", "quiet", { ...ahead, dash: [4, 4], width: 1.2, class: "unlisted" }),
