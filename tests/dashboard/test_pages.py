@@ -143,3 +143,9 @@ def test_charts_take_any_range(store, items, client):
     page = client.get(PROD, {"from": "2026-03-01", "to": "2026-03-02T13:00+01:00"}).text
     assert "from=2026-03-01T00%3A00%3A00Z&amp;to=2026-03-02T12%3A00%3A00Z" in page
     assert "from: is after" in words(client.get(PROD, {"from": "2026-03-03"}))
+
+
+def test_every_page_opens_before_the_first_good_snapshot(store, client):
+    store()
+    pages = crawl(client, PROD)
+    assert len(pages) > 15 and {url for url, reply in pages.items() if reply.status_code not in (200, 409)} == set()
