@@ -10,7 +10,7 @@ from capacity.cluster.pods import Pod
 from capacity.placement.filtering import run_rules
 from capacity.placement.nodetable import UNLIMITED, Mask
 from capacity.placement.replicas import Placer
-from capacity.placement.scaling import Opening, copies_on, openings
+from capacity.placement.scaling import Opening, copies_on, is_plain, openings
 from capacity.placement.scene import Scene
 from capacity.placement.verdicts import is_beyond_judging
 from capacity.resources import Resources
@@ -37,7 +37,7 @@ def reach_of(pod: Pod, scene: Scene) -> Reach:
         is_open_ended = not most.exact or is_beyond_judging(pod, scene) or any(not each.size for each in found)
         return Reach(run_rules(pod, empty).fits, found, most.copies + sum(added.values()), is_open_ended)
 
-    return scene.remember(("reach", pod.namespace, pod.shape), work_out)
+    return scene.remember(("reach", is_plain(pod.shape) or pod.namespace, pod.shape), work_out)
 
 
 def _more(opening: Opening) -> int:

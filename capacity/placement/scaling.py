@@ -131,15 +131,18 @@ def _allows(shape: PodShape, pool: Pool, needs: Needs) -> bool:
 
 
 def _holds(pod: Pod, scene: Scene, pool: Pool, size: Size, needs: Needs) -> bool:
-    shape = pod.shape
-    if not _tolerates(shape, pool.taints or ()):
+    if not _tolerates(pod.shape, pool.taints or ()):
         return False
-    is_plain = not (shape.claims or shape.device_claims or shape.affinity or shape.anti_affinity or shape.spread)
-    is_plain = is_plain and not (shape.host_ports or shape.gpu_containers)
-    for labels in _labellings(pool, size, needs, scene):
-        if is_plain or run_rules(pod, _with_node(scene, size, labels, pool.taints)).fits[-1]:
-            return True
-    return False
+    return any(
+        is_plain(pod.shape) or run_rules(pod, _with_node(scene, size, labels, pool.taints)).fits[-1]
+        for labels in _labellings(pool, size, needs, scene)
+    )
+
+
+def is_plain(shape: PodShape) -> bool:
+    """Whether a node's labels, taints and size are all that matters to it."""
+    ties = shape.claims, shape.device_claims, shape.affinity, shape.anti_affinity, shape.spread
+    return not (any(ties) or shape.host_ports or shape.gpu_containers)
 
 
 def _labellings(pool: Pool, size: Size, needs: Needs, scene: Scene) -> Iterator[Labels]:
