@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 # Tests often wait for a server, so three workers keep two cores busy.
-PYTEST := $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
+PYTEST := $(BIN)/pytest --quiet --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # pip compiles nothing, so that only the modules in use are, and only once.
 unexport PYTHONDONTWRITEBYTECODE

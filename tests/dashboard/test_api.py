@@ -9,6 +9,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from dashboard.history import memory
 from dashboard.history.models import Blob, Cluster
 from tests.support.objects import GPU, dump, node, pod
 
@@ -122,10 +123,11 @@ def test_queries_do_not_grow_with_rows(store, client):
     def queries(size):
         nodes = [node(f"n{n}", gpus=2) for n in range(size)]
         pods = [pod(f"p{n}", f"n{n}", gpus=1, namespace=f"t{n}") for n in range(size)]
-        store(*nodes, *pods, *(pod(f"w{n}", cpu=20 + n, namespace="t0") for n in range(size)))
+        store(*nodes, *pods, *(pod(f"w{n}", cpu=20 + n, namespace="t0") for n in range(size)), hours=size / 100)
         pages = ("", "gpus/", "namespaces/", "namespaces/t0/", "nodes/", "nodes/n0/", "pending/", "pods/", "snapshots/")
         with CaptureQueriesContext(connection) as made:
             for path in (*(PROD + each for each in LISTS), *(f"/clusters/prod/{each}" for each in pages)):
+                memory._kept.clear()
                 assert client.get(path).status_code == 200
         return len(made)
 
