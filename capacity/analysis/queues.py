@@ -11,7 +11,7 @@ from capacity.cluster.selectors import equal_to
 from capacity.placement.nodetable import Mask
 from capacity.placement.scene import Scene
 from capacity.resources import Resources
-from capacity.resources.names import Number, from_number, to_number
+from capacity.resources.names import Number, to_number
 
 
 class QueueRow(Struct, frozen=True):
@@ -48,15 +48,15 @@ def queue_rows(namespace: str, scene: Scene, kinds: Mapping[GpuKind, Mask]) -> I
 
 
 def queue_left(rows: Sequence[QueueRow], gpus: Sequence[GpuRow]) -> Resources:
-    """Over all flavors. Quota for GPUs of which none is free is no use, unless none at all is."""
+    """Over all flavors. If the free GPUs are of other flavors than the quota is for, only what can be used counts."""
     free = {row.key: row.free for row in gpus}
-    some_free = {row.resource for row in gpus if row.free}
-
-    def usable(row: QueueRow) -> int:
-        left = from_number(row.resource, row.left)
-        return min(left, sum(free.get(key, 0) for key in row.gpus)) if row.resource in some_free else left
-
-    return Resources.total(Resources({row.resource: usable(row)}) for row in rows)
+    left = usable = Resources()
+    for row in rows:
+        own = Resources.from_numbers({row.resource: row.left})
+        left += own
+        usable += own.capped_by(Resources({row.resource: sum(free.get(key, 0) for key in row.gpus)}))
+    in_all = Resources.total(Resources({row.resource: row.free}) for row in gpus)
+    return left.merge(usable.only(name for name in usable if usable[name] < in_all.amount(name)))
 
 
 def queue_borrowable(rows: Sequence[QueueRow]) -> Resources:

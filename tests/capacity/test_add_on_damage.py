@@ -1,12 +1,15 @@
 """Whatever is in an autoscaler's or a queue's object, the report is made."""
 
+import json
 from copy import deepcopy
 
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from capacity.sources.dumps import parse_dumps
 from tests.support import add_ons as made
-from tests.support.objects import GPU, expression, node, obj, pod, quota, report, what_if
+from tests.support.objects import GPU, NOW, dump, expression, node, obj, pod, quota, report, report_on, what_if
 
 REFUSAL = f"exceeded quota: quota, requested: requests.{GPU}=2, used: x"
 SOUND = [
@@ -56,6 +59,11 @@ def places(value):
         if key not in ("kind", "apiVersion"):
             yield value, key
             yield from places(value[key])
+
+
+def test_yaml_reads_as_json_does():
+    text = yaml.safe_dump_all(json.loads(dump(*SOUND, *ADD_ONS))["items"]).encode()
+    assert report_on(parse_dumps([("dump", text)], NOW)) == report(*SOUND, *ADD_ONS)
 
 
 @settings(max_examples=150)

@@ -49,6 +49,12 @@ def test_headroom_is_limited_by_each_flavors_unreserved_quota(version):
     }
 
 
+@pytest.mark.parametrize(("nominal", "expected"), [(15, (15, "queue")), (16, (16, "queue")), (17, (16, "cluster"))])
+def test_a_queue_is_the_limit_only_if_it_binds(nominal, expected):
+    row, _ = gpus_of(*NODES[:2], *FLAVORS, local_queue(), cluster_queue(h100=nominal))
+    assert (row["headroom"][GPU], row["limited_by"][GPU]) == expected
+
+
 @pytest.mark.parametrize("spec", [{"stopPolicy": "Hold"}, {"namespaceSelector": {"matchLabels": {"a": "b"}}}])
 def test_a_queue_that_admits_nothing_leaves_nothing(spec):
     assert gpus_of(*BASE, cluster_queue(h100=8, spec=spec))[1]["H100"] == (0, "queue", 0)
