@@ -13,7 +13,7 @@ from dashboard.jobs.tasks import schedule_maintenance
 from dashboard.notify.models import AlertRule, ScheduledReport, Status
 from dashboard.notify.rows import ReportRow, RuleRow, report_row, rule_row
 from dashboard.notify.serializers import ReportSerializer, RuleSerializer, SubscriptionSerializer
-from dashboard.queries.listings import Filters, one_of, yes_or_no
+from dashboard.queries.filters import Filters, one_of, yes_or_no
 
 
 class SubscriptionFilters(Filters):

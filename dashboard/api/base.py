@@ -9,10 +9,13 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from capacity.errors import FieldError, choices
+from capacity.serialization import to_plain
 from capacity.times import iso
 from dashboard.api.paging import Pages
-from dashboard.api.renderers import CsvRenderer, JsonRenderer
-from dashboard.queries.parameters import QueryFields
+from dashboard.api.renderers import CsvRenderer, JsonRenderer, encoded_csv
+from dashboard.queries.large_reads import large_read, reading_place
+from dashboard.queries.listings import StoredRows
+from dashboard.queries.parameters import MAX_PAGE_SIZE, QueryFields
 from dashboard.queries.view import ClusterView
 
 
@@ -49,10 +52,20 @@ class ApiView(APIView):
     ) -> Response:
         """One page of the rows. Its links stay with the `view`, so that paging sees one snapshot."""
         if self.request.accepted_renderer.format == "csv" and "page" not in self.request.query_params:
-            return Response({"results": convert(rows)})
+            return Response({"results": self._whole_csv(rows, convert)})
         pages = Pages()
         response = pages.get_paginated_response(convert(pages.paginate_queryset(rows, self.request)))
         for link in ("next", "previous"):
             if view and response.data[link]:
                 response.data[link] = replace_query_param(response.data[link], "at", iso(view.snapshot.taken_at))
         return response
+
+    def _whole_csv(self, rows: Any, convert: Callable[[Any], Sequence[Any]]) -> bytes:
+        def encoded() -> bytes:
+            return encoded_csv(to_plain(convert(rows)), self)
+
+        is_long = len(rows) > MAX_PAGE_SIZE
+        if is_long and isinstance(rows, StoredRows):
+            return large_read((self.request.path, rows.key), encoded)
+        with reading_place(is_needed=is_long):
+            return encoded()

@@ -11,7 +11,7 @@ from dashboard.access.visibility import scope_for, view_for, visible_cluster, vi
 from dashboard.api.base import ApiView
 from dashboard.api.schema import page_schema, ref, replies
 from dashboard.history.models import Cluster
-from dashboard.queries.listings import ClusterFilters
+from dashboard.queries.filters import ClusterFilters
 from dashboard.queries.parameters import AT, PAGING
 
 

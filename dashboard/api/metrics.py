@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
 from functools import cache
 from typing import Any, get_args
 
@@ -17,17 +16,17 @@ from rest_framework.views import APIView
 from capacity.accelerators.offers import GpuKind
 from capacity.cluster.health import Severity
 from capacity.gc_pause import paused_gc
-from capacity.report.workloads import WAITING, WorkloadState
+from capacity.report.workloads import WorkloadState
 from capacity.resources.names import Number
 from capacity.wording.verdicts import VERDICTS
 from dashboard.access.visibility import visible_scopes
-from dashboard.history.models import Cluster, PendingVersion, WorkloadVersion
+from dashboard.history.models import Cluster, PendingVersion
 from dashboard.queries.cache import cached
 from dashboard.queries.faults import fault_rows
 from dashboard.queries.listings import NAMESPACES
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
-from dashboard.queries.workloads import workload_counts
+from dashboard.queries.workloads import waiting_lines, workload_counts
 
 MetricLabels = Mapping[str, str]
 MetricSample = tuple[str, MetricLabels, Number | None]
@@ -175,15 +174,10 @@ def _workloads(view: ClusterView) -> Iterator[MetricSample]:
         return
     yield "flagged_workloads", {}, counts.flagged
     yield from (("workloads", {"state": state}, counts.states.get(state, 0)) for state in get_args(WorkloadState))
-    waiting, lines = view.versions(WorkloadVersion).filter(state__in=WAITING, flagged=False), defaultdict(list)
-    for namespace, row in waiting.values_list("namespace", "data"):
-        lines[namespace, row.get("queue") or ""].append(row.get("since"))
-    for (namespace, queue), times in lines.items():
-        labels = {"namespace": namespace, "queue": queue}
-        yield "namespace_waiting_workloads", labels, len(times)
-        if first := min(map(datetime.fromisoformat, filter(None, times)), default=None):
-            waited = (view.snapshot.taken_at - first).total_seconds()
-            yield "namespace_longest_wait_seconds", labels, max(round(waited), 0)
+    for line in waiting_lines(view):
+        labels = {"namespace": line.namespace, "queue": line.queue}
+        yield "namespace_waiting_workloads", labels, line.workloads
+        yield "namespace_longest_wait_seconds", labels, line.longest_seconds
 
 
 def _verdicts(view: ClusterView) -> Iterator[MetricSample]:

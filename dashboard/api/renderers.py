@@ -23,11 +23,16 @@ class CsvRenderer(BaseRenderer):
     def render(self, data: Any, accepted_media_type: str | None = None, renderer_context: Any = None) -> bytes:
         if data is None:
             return b""
-        view, plain = renderer_context["view"], to_plain(data)
-        rows = plain.get("results", plain.get("points", [plain]))
         name = renderer_context["request"].resolver_match.url_name
         renderer_context["response"]["Content-Disposition"] = f'attachment; filename="{name}.csv"'
-        return to_csv(rows, view.columns(), name).encode()
+        if isinstance(data, dict) and isinstance(encoded := data.get("results"), bytes):
+            return encoded
+        plain = to_plain(data)
+        return encoded_csv(plain.get("results", plain.get("points", [plain])), renderer_context["view"])
+
+
+def encoded_csv(plain_rows: Any, view: Any) -> bytes:
+    return to_csv(plain_rows, view.columns(), view.request.resolver_match.url_name).encode()
 
 
 class TooLargeError(APIException):

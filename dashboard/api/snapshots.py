@@ -28,7 +28,7 @@ from dashboard.history.clusters import check_name
 from dashboard.history.ingest import record_refusal
 from dashboard.history.models import Snapshot
 from dashboard.jobs.dumps import store_dump
-from dashboard.queries.listings import SnapshotFilters
+from dashboard.queries.filters import SnapshotFilters
 from dashboard.queries.parameters import PAGING, Time, parse
 from dashboard.startup import first_line
 

@@ -13,7 +13,7 @@ from dashboard.api.renderers import JsonRenderer
 from dashboard.api.schema import ref, replies
 from dashboard.queries.explanations import StoredWorkRecords
 from dashboard.queries.parameters import Parameter, parse
-from dashboard.queries.whole_report import REPORT_QUERY, report_of
+from dashboard.queries.whole_report import REPORT_QUERY, report_json
 
 
 class ClusterReport(Report, frozen=True):
@@ -34,8 +34,8 @@ class WholeReport(ApiView):
     )
     def get(self, request: Request, cluster: str) -> Response:
         view, given = requested_view(request, cluster), parse(self.query, request.query_params)
-        without = set(given["without"].split(",")) if given["without"] else set()
-        return Response(report_of(view, given["namespace"], without, explain=given["explain"] == "true"))
+        without = frozenset(given["without"].split(",") if given["without"] else ())
+        return Response(report_json(view, given["namespace"], without, explain=given["explain"] == "true"))
 
 
 class Why(ApiView):

@@ -14,6 +14,11 @@ def stored_value(name: str) -> Case:
     return Case(When(**{f"data__{name}": None}, then=None), default=KeyTransform(name, "data"))
 
 
+def stored_name(name: str) -> Case:
+    """The same for a field that holds text."""
+    return Case(When(**{f"data__{name}": None}, then=None), default=KeyTextTransform(name, "data"))
+
+
 def stored_text(name: str, otherwise: str) -> Case:
     """The first field, or the second where that is null."""
     is_null = When(**{f"data__{name}": None}, then=KeyTextTransform(otherwise, "data"))

@@ -19,6 +19,7 @@ from dashboard.notify.models import AlertRule, ScheduledReport
 from dashboard.notify.permissions import log_of, subscription_scope
 from dashboard.notify.reports.digest import write_digest
 from dashboard.notify.rows import DeliveryRow, delivery_row
+from dashboard.queries.large_reads import reading_place
 
 PATIENCE_SECONDS = 15
 
@@ -33,7 +34,8 @@ class Preview(Struct):
 
 
 def preview_of(report: ScheduledReport) -> Preview:
-    content, _ = write_digest(report, report.last_figures)
+    with reading_place():
+        content, _ = write_digest(report, report.last_figures)
     picture = f"data:image/png;base64,{b64encode(content.picture.png).decode()}" if content.picture else ""
     csv = content.csv[1] if content.csv else None
     return Preview(subject_of(content), as_html(content, picture, ""), as_text(content, ""), csv)

@@ -70,6 +70,8 @@ class CollectingCache(BoundedCache):
 
 def _answer_size(answer: object) -> int:
     """An estimate: arrays count as they are, and other objects take several times the room of their pickle."""
+    if isinstance(answer, bytes):
+        return 4096 + len(answer)
     arrays: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(answer, pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append)
     return 4096 + 6 * len(pickled) + sum(array.raw().nbytes for array in arrays)

@@ -10,7 +10,6 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Abs, Cast, Coalesce, Concat, NullIf, Round
 
 from capacity.errors import FieldError
-from capacity.gc_pause import paused_gc
 from capacity.report.diff import (
     MOVERS,
     ChangeRow,
@@ -30,7 +29,7 @@ from capacity.serialization import decode_hook
 from capacity.times import iso
 from capacity.wording.changes import worded_change
 from dashboard.history.models import NamespaceVersion, NodeVersion, PendingVersion, PodVersion, QueuedVersion, Version
-from dashboard.queries.cache import cached
+from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.view import ClusterView, last_up_to
 from dashboard.queries.workloads import TOP_LEVEL, has_workloads
 
@@ -49,11 +48,11 @@ def changes_since(view: ClusterView, since: datetime | None = None) -> Compariso
     if since and since > now and not view.is_latest:
         raise FieldError("since", f"is after the snapshot that it would be compared with, {iso(now)}")
     earlier = last_up_to(good.filter(taken_at__lte=now), since or now - DEFAULT_SPAN) or good[0]
-    return Comparison(earlier.taken_at, _compared(ClusterView(view.cluster, earlier, view.scope), view))
+    then = ClusterView(view.cluster, earlier, view.scope)
+    changes = large_read((_compared, then.key, view.key), lambda: _compared(then, view), needs_place=is_large(view))
+    return Comparison(earlier.taken_at, changes)
 
 
-@cached
-@paused_gc()
 def _compared(then: ClusterView, now: ClusterView) -> list[ChangeRow]:
     owner = _owner(then)
     changes = [

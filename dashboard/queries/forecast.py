@@ -6,7 +6,6 @@ from uuid import UUID
 from django.db.models import Count, Min
 from django.db.models.fields.json import KT
 
-from capacity.gc_pause import paused_gc
 from capacity.report.nodes import NodeRow
 from capacity.timeseries.forecast.demand import LEVELS, gauges, unpack
 from capacity.timeseries.forecast.rows import (
@@ -23,6 +22,7 @@ from dashboard.history.demand import samples_until
 from dashboard.history.models import DemandSample, NodeVersion
 from dashboard.history.series import not_ended_before, values_at
 from dashboard.queries.cache import cached
+from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.listings import NODES
 from dashboard.queries.scope import WHOLE_CLUSTER
 from dashboard.queries.view import ClusterView
@@ -33,7 +33,10 @@ _STATES = get_args(State)
 
 def forecast_rows(view: ClusterView, horizon: int | None = None) -> list[ForecastRow]:
     """Most urgent first. Without a `horizon`, each projection spans its own dates."""
-    rows = _everybodys(ClusterView(view.cluster, view.snapshot, WHOLE_CLUSTER), horizon)
+    whole = ClusterView(view.cluster, view.snapshot, WHOLE_CLUSTER)
+    # The overview needs the usual one, and must open however busy the server is.
+    needs_place = is_large(view) and not (view.is_latest and horizon is None)
+    rows = large_read((_everybodys, whole.key, horizon), lambda: _everybodys(whole, horizon), needs_place=needs_place)
     return [row for row in rows if row.namespace is None or view.scope.allows(row.namespace)]
 
 
@@ -53,8 +56,6 @@ def _usual_nodes(view: ClusterView) -> list[NodeRow]:
     return sorted(examples, key=lambda node: names.index(node.name))
 
 
-@cached
-@paused_gc()
 def _everybodys(view: ClusterView, horizon: int | None) -> list[ForecastRow]:
     cluster, now = view.cluster, view.snapshot.taken_at
     found = values_at(not_ended_before(now, cluster.series.filter(level__in=LEVELS)).order_by("pk"), now)

@@ -24,7 +24,7 @@ class BusyError(InputError):
     seconds = 5
 
     def __init__(self) -> None:
-        super().__init__("The server is busy with other what-ifs and plans. Try again in a few seconds.")
+        super().__init__("The server is busy with other what-ifs, plans and exports. Try again in a few seconds.")
 
 
 @dataclass(eq=False)

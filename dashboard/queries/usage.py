@@ -14,7 +14,6 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from capacity.accelerators import is_gpu
-from capacity.gc_pause import paused_gc
 from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.line_items import LineItem, LineTotals, SeriesSums, lines_of
 from capacity.timeseries.chargeback.rows import Grouping, Usage, UsageRow
@@ -26,7 +25,7 @@ from dashboard.history.ledger import teams_of
 from dashboard.history.models import Cluster, LedgerDay, Series, WaitDay
 from dashboard.history.series import not_ended_before, points_of, timeline_of
 from dashboard.history.versions import BATCH
-from dashboard.queries.cache import ANSWERS, cached
+from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
 from dashboard.queries.workload_usage import workload_lines
@@ -48,8 +47,7 @@ def usage_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping) ->
     views = [(each.latest and each.latest.key, scope) for each, scope in clusters.items()]
     gaps = [each.gap_hours for each in usage.coverage]
     key = usage_rows, usage.period, by, *views, *gaps, repr(settings.USAGE)
-    with paused_gc():
-        return ANSWERS.get(key, lambda: usage_of(clusters, usage.period, by).rows(by))
+    return large_read(key, lambda: usage_of(clusters, usage.period, by).rows(by))
 
 
 class _Reading(NamedTuple):
@@ -72,10 +70,13 @@ def _read(
     return coverage(cluster.name, past, found.covered, estimated=found.estimated), found.lines
 
 
-@cached
-@paused_gc()
 def _reading(view: ClusterView, period: TimeRange, team_label: str | None) -> _Reading:
     """Kept until the next snapshot, since sorting, paging and regrouping all ask for it again."""
+    key = _reading, view.key, period, team_label
+    return large_read(key, lambda: _read_ledger(view, period), needs_place=is_large(view))
+
+
+def _read_ledger(view: ClusterView, period: TimeRange) -> _Reading:
     cluster, scope, latest = view.cluster, view.scope, view.snapshot.taken_at
     first = midnight(period.start.date()) + (period.start != midnight(period.start.date())) * DAY
     whole = TimeRange(first, midnight(period.end.date()) + (period.end >= latest) * DAY)

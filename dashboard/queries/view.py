@@ -87,6 +87,11 @@ class ClusterView:
         return self.snapshot.key, self.scope, self.is_latest
 
     @property
+    def key_with_budgets(self) -> Hashable:
+        """For answers with namespaces' rows. A budget may change between snapshots."""
+        return self.key, repr(self.shares)
+
+    @property
     def latest(self) -> "ClusterView":
         return self if self.is_latest else ClusterView.of(self.cluster, self.scope)
 

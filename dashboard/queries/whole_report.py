@@ -1,18 +1,21 @@
 """What `headroom report` makes from a source, put together from stored rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from typing import Any
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from capacity.errors import FieldError, choices
 from capacity.report.analyse import analyse
 from capacity.report.devices import device_key
+from capacity.serialization import to_json
 from capacity.wording.namespace_report import in_namespace, require_namespace
-from capacity.wording.rows import LONG_LISTS, PendingRow, Report, node_lists
+from capacity.wording.rows import LONG_LISTS, Report, node_lists
 from dashboard.history.models import NamespaceVersion
 from dashboard.queries.faults import fault_rows, require_faults
+from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.listings import DEVICES, NAMESPACES, NODES, PENDING, QUEUED, Listing
 from dashboard.queries.parameters import OneOf, Parameter
 from dashboard.queries.simulations import WorkBudget, simulated
@@ -21,6 +24,7 @@ from dashboard.queries.topology import topology_of
 from dashboard.queries.view import ClusterView
 from dashboard.queries.workloads import WORKLOADS, require_workloads
 
+_NodeLists = Mapping[tuple[str, str], Mapping[str, Any]]
 _NODE_LISTS = WorkBudget("Listing the nodes of each pending pod", 4, "Ask without `explain`.")
 
 REPORT_QUERY = {
@@ -30,14 +34,19 @@ REPORT_QUERY = {
 }
 
 
-def report_of(view: ClusterView, namespace: str | None, without: set[str], *, explain: bool) -> Report:
+def report_json(view: ClusterView, namespace: str | None, without: frozenset[str], *, explain: bool) -> Raw:
     if unknown := sorted(without.difference(LONG_LISTS)):
         raise FieldError("without", choices(unknown[0], LONG_LISTS))
     require_workloads(view)
     require_faults(view)
     if namespace:
         require_namespace(namespace, list(view.versions(NamespaceVersion).values_list("key", flat=True)))
+    lists = _node_lists(view) if explain and view.totals.pending_pods else {}
+    key = _report, view.key_with_budgets, namespace, without, explain
+    return Raw(large_read(key, lambda: to_json(_report(view, namespace, without, lists)), needs_place=is_large(view)))
 
+
+def _report(view: ClusterView, namespace: str | None, without: frozenset[str], lists: _NodeLists) -> Report:
     def rows(listing: Listing, order: Callable[[Any], Any]) -> list[Any]:
         """Sorted here, as a database's order depends on its locale."""
         column = listing.model.namespace_column
@@ -54,7 +63,7 @@ def report_of(view: ClusterView, namespace: str | None, without: set[str], *, ex
         devices=[] if "devices" in without else rows(DEVICES, device_key),
         gpu_use=view.workload_use,
         pools=sorted(view.pools, key=attrgetter("name")),
-        pending=_with_node_lists(view, pending) if explain else pending,
+        pending=[replace(row, **lists.get((row.namespace, row.name), {})) for row in pending],
         queued=rows(QUEUED, attrgetter("namespace", "name", "kind")),
         workloads=[] if "workloads" in without else rows(WORKLOADS, attrgetter("namespace", "ref")),
         topology=topology_of(view),
@@ -66,9 +75,6 @@ def report_of(view: ClusterView, namespace: str | None, without: set[str], *, ex
     return in_namespace(report, namespace) if namespace else report
 
 
-def _with_node_lists(view: ClusterView, pending: list[PendingRow]) -> list[PendingRow]:
+def _node_lists(view: ClusterView) -> _NodeLists:
     """They are not stored. A pod lacks them only if a newer snapshot has arrived meanwhile, and it waits no more."""
-    if not pending:
-        return []
-    lists = simulated(view, None, lambda snapshot: node_lists(analyse(snapshot.cluster, None)), _NODE_LISTS)
-    return [replace(row, **lists.get((row.namespace, row.name), {})) for row in pending]
+    return simulated(view, None, lambda snapshot: node_lists(analyse(snapshot.cluster, None)), _NODE_LISTS)

@@ -1,7 +1,7 @@
 """Workloads at one snapshot, joined with the pending pods and queued work that say why they wait."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -13,10 +13,12 @@ from capacity.cluster.runs import Run
 from capacity.report.workloads import WAITING, WorkloadCounts, WorkloadFacts, WorkloadState, WorkloadVerdict
 from capacity.serialization import from_plain
 from capacity.wording.rows import WorkloadRow, workload_row
+from dashboard.history.expressions import stored_name
 from dashboard.history.models import PendingVersion, QueuedVersion, RunRecord, WorkloadVersion
 from dashboard.history.versions import batches
 from dashboard.queries.cache import cached
-from dashboard.queries.listings import PENDING, QUEUED, GpuListFilters, Listing, Rows, one_of, yes_or_no
+from dashboard.queries.filters import GpuListFilters, Rows, one_of, yes_or_no
+from dashboard.queries.listings import PENDING, QUEUED, Listing
 from dashboard.queries.scope import WHOLE_CLUSTER
 from dashboard.queries.view import ClusterView, NotMeasuredError
 
@@ -108,6 +110,24 @@ def workload_counts(view: ClusterView, owner: str = "") -> WorkloadCounts | None
         states[state] += count
         ranks[rank] += count
     return WorkloadCounts(dict(states), ranks[WorkloadVersion.FLAGGED], ranks[WorkloadVersion.STUCK])
+
+
+class WaitingLine(NamedTuple):
+    namespace: str
+    queue: str
+    workloads: int
+    longest_seconds: int | None
+
+
+def waiting_lines(view: ClusterView) -> Iterator[WaitingLine]:
+    """The workloads that wait and could start, by namespace and queue."""
+    rows, lines = view.versions(WorkloadVersion).filter(state__in=WAITING, flagged=False), defaultdict(list)
+    for namespace, queue, since in rows.values_list("namespace", stored_name("queue"), stored_name("since")):
+        lines[namespace, queue or ""].append(since)
+    for (namespace, queue), times in lines.items():
+        first = min(map(datetime.fromisoformat, filter(None, times)), default=None)
+        waited = None if first is None else max(round((view.snapshot.taken_at - first).total_seconds()), 0)
+        yield WaitingLine(namespace, queue, len(times), waited)
 
 
 def needing_action(view: ClusterView) -> int:

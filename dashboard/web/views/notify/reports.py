@@ -14,6 +14,7 @@ from capacity.errors import InputError
 from dashboard.access.visibility import visible_cluster
 from dashboard.notify.actions import preview_of
 from dashboard.notify.schedules import Schedule, checked_cron, checked_zone, zone_names
+from dashboard.status_codes import status_of
 from dashboard.subscriptions import REPORTS
 from dashboard.web.views.base import Context
 from dashboard.web.views.notify import schedules
@@ -60,7 +61,7 @@ def preview(request: HttpRequest, cluster: str, pk: str) -> HttpResponse:
     try:
         shown = preview_of(find(request, REPORTS, cluster, pk))
     except InputError as error:
-        return HttpResponse(str(error), "text/plain; charset=utf-8", status=400)
+        return HttpResponse(str(error), "text/plain; charset=utf-8", status=status_of(error))
     if "text" in request.GET:
         return HttpResponse(f"Subject: {shown.subject}\n\n{shown.text}", "text/plain; charset=utf-8")
     # As a mail client shows it: under its subject, and with links that leave the frame.

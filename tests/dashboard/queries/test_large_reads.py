@@ -1,0 +1,52 @@
+from contextlib import ExitStack
+
+import pytest
+
+from dashboard.api import base
+from dashboard.queries import large_reads, places, simulations
+from tests.support.objects import node, pod
+
+API, PAGES = "/api/v1/clusters/prod/", "/clusters/prod/"
+
+
+@pytest.fixture
+def large(store, monkeypatch):
+    monkeypatch.setattr(large_reads, "MOST_PODS_WITHOUT_PLACE", 1)
+    monkeypatch.setattr(base, "MAX_PAGE_SIZE", 0)
+    monkeypatch.setattr(places, "OVERFLOW_SECONDS", 0)
+    objects = node("a", gpus=8), pod("running", "a", gpus=1), pod("waiting", gpus=8)
+    store(*objects)
+    return store(*objects)
+
+
+def test_large_reads_wait_for_a_place_and_are_made_once(large, client):
+    report = client.post("/api/v1/reports/", {"cluster": "prod", "recipients": "a@example.test"}, "application/json")
+    shared = [
+        *(API + path for path in ("report/", "report/?explain=true", "pods/?format=csv", "forecast/?horizon=30")),
+        *(root + path for root in (API, PAGES) for path in ("changes/", "usage/", "usage/?by=owner")),
+    ]
+    own = [f"{root}reports/{report.json()['id']}/preview/" for root in ("/api/v1/", PAGES)]
+    own.append(f"{API}snapshots/?format=csv")
+
+    def replies(urls, *, busy):
+        with ExitStack() as held:
+            for key in range(places.MOST_RUNNING * busy):
+                held.enter_context(simulations.in_a_place(key))
+            return {url: client.get(url) for url in urls}
+
+    for url, reply in replies(shared + own, busy=True).items():
+        assert (reply.status_code, b"is busy with" in reply.content) == (503, True), url
+    usual = [PAGES, f"{PAGES}pods/", f"{PAGES}forecast/", f"{API}gpu-map/", f"{API}pods/?format=csv&page=1"]
+    assert {reply.status_code for reply in replies(usual, busy=True).values()} == {200}
+
+    first = replies(shared + own, busy=False)
+    assert {reply.status_code for reply in first.values()} == {200}
+    for url, reply in replies(shared, busy=True).items():
+        assert reply.status_code == 200 and (url.startswith(PAGES) or reply.content == first[url].content), url
+
+
+def test_a_new_budget_shows_in_a_report_and_an_export_that_were_cached(large, client):
+    urls = f"{API}report/", f"{API}namespaces/?format=csv"
+    before = [client.get(url).content for url in urls]
+    large.budgets.create(namespace=client.get(f"{API}namespaces/").json()["results"][0]["name"], share=0.25)
+    assert all(client.get(url).content != old for url, old in zip(urls, before, strict=True))
