@@ -1,29 +1,58 @@
 """python -m benchmarks.first_requests DUMP.json: each page's first request after a change, against the demo's.
 
-HEADROOM_DATA_DIR must name a folder for it alone. The database is SQLite, so that its work is in this process's CPU
-time. A second run with the same folder only times the pages again. Exits 1 if the target is missed.
+DATABASE_URL must name a database for it alone. Postgres must run on this machine, so that its CPU time can be
+counted, and the user must be a superuser. A second run only times the pages again. Exits 1 if the target is missed.
 """
 
 import argparse
 import os
+import re
 import sys
 import time
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
-from benchmarks.history import INTERVAL, churning, pages_of
+from benchmarks.history import INTERVAL, churning
 from capacity.sources.source import Dumps, read_cluster
+from capacity.times import iso
 from dashboard.startup import prepare
 
 MOST_TIMES_THE_DEMO = 5
 NAME = "benchmark"
+DAY = timedelta(days=1)
+
+# Addresses under a cluster's pages, or under its API if they start with `api/`.
+PLAIN = """
+    ./ gpus/ gpus/cards/ gpus/stranded/ gpus/racks/ faults/ faults/history/ namespaces/ namespaces/{namespace}/ nodes/
+    nodes/{node}/ pools/ workloads/ workloads/{workload}/ pending/ pending/{pending}/ queued/ pods/ search/?q={node}
+    forecast/ usage/ changes/ snapshots/ api/ api/gpus/ api/devices/ api/stranded/ api/topology/ api/job-room/
+    api/faults/ api/namespaces/ api/nodes/ api/nodes/{node}/ api/pools/ api/workloads/ api/pending/ api/queued/
+    api/pods/ api/pods/{pending}/ api/snapshots/ api/gpu-map/ api/forecast/ api/usage/ api/changes/
+    api/trends/?from=7d api/trends/?from=365d api/trends/?from=365d&namespace={namespace} /metrics
+"""
+FILTERED = """
+    pods/?namespace={namespace} pods/?node={node} pods/?model={model} pods/?search={node} pods/?ordering=name
+    pods/?ordering=-requests.cpu nodes/?model={model} nodes/?ordering=-free.cpu workloads/?namespace={namespace}
+    workloads/?waiting=true workloads/?ordering=since pending/?flagged=true pending/?namespace={namespace} search/?q=7
+    changes/?since=7d usage/?by=workload usage/?by=owner api/pods/?namespace={namespace}
+    api/pods/?page=2&page_size=20&at={now} api/why/?name={pod}
+"""
+OF_A_VIEWER = """
+    ./ namespaces/{namespace}/ nodes/ workloads/ pending/ pods/ usage/ changes/ api/pods/ /metrics
+"""
+IN_THE_PAST = """
+    ./ namespaces/{namespace}/ nodes/ nodes/{node}/ workloads/ pending/ pods/ changes/ api/pods/
+"""
 
 
-def fill(dump: str, days: int, every: timedelta) -> None:
+def fill(dump: str, span: timedelta) -> None:
     from django.db import connection
     from django.utils import timezone
 
-    from benchmarks.past import repeat_versions
+    from benchmarks.past import add_a_year_of_series, add_history
     from dashboard.history.clusters import real_cluster
     from dashboard.history.demo import ensure_demo
     from dashboard.history.ingest import take_snapshot
@@ -31,46 +60,125 @@ def fill(dump: str, days: int, every: timedelta) -> None:
     if (cluster := real_cluster(NAME)).latest:
         return
     ensure_demo()
-    for state in islice(churning(read_cluster(Dumps((dump,))), timezone.now() - INTERVAL), 2):
+    for state in islice(churning(read_cluster(Dumps((dump,))), timezone.now() - 2 * INTERVAL), 3):
         take_snapshot(cluster, lambda _, state=state: state, state.taken_at)  # type: ignore[misc]
-    repeat_versions(cluster, every, timedelta(days=days))
-    connection.close()
+    add_a_year_of_series(cluster, INTERVAL)
+    add_history(cluster, INTERVAL, span, whole_at=[DAY, 7 * DAY, span / 2, span / 2 + DAY])
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "SELECT 1")
 
 
-def first_requests(name: str, runs: int) -> dict[str, float]:
-    """Each finds nothing that an earlier request left, which is the most that a new snapshot can cost it."""
+def cpu_clock() -> Callable[[], float]:
+    """Of this process, and of the one in which Postgres serves it."""
+    from django.db import connection
+
+    if connection.vendor != "postgresql":
+        return time.process_time
+    with connection.cursor() as cursor:
+        cursor.execute("SET max_parallel_workers_per_gather = 0")  # Their time would go uncounted.
+        cursor.execute("SELECT pg_backend_pid()")
+        counters = Path(f"/proc/{cursor.fetchone()[0]}/schedstat")
+    return lambda: time.process_time() + int(counters.read_text().split()[0]) / 1e9
+
+
+def client_for(username: str, **grant: object) -> Any:
+    from django.contrib.auth.models import User
+    from django.test import Client
+
+    from dashboard.access.models import Grant
+
+    client, user = Client(), User.objects.get_or_create(username=username)[0]
+    Grant.objects.get_or_create(user=user, **grant)
+    client.force_login(user)
+    return client
+
+
+def requests_of(name: str, ago: timedelta) -> dict[str, tuple[Any, str]]:
+    """By label, a client and an address."""
+    from django.conf import settings
+
+    from dashboard.history.models import Cluster
+
+    settings.ONLY_DEMO, settings.ALLOWED_HOSTS = name == "demo", ["*"]
+    admin, api, latest = (
+        client_for("admin", admin=True),
+        f"/api/v1/clusters/{name}/",
+        Cluster.objects.get(name=name).latest,
+    )
+    assert latest
+
+    def first(path: str) -> dict[str, str]:
+        row: dict[str, str] = admin.get(api + path).json()["results"][0]
+        return row
+
+    pending = first("pending/")
+    names = {
+        "namespace": pending["namespace"],
+        "pod": pending["name"],
+        "pending": "{namespace}/{name}".format_map(pending),
+        "workload": "{namespace}/{kind}/{name}".format_map(first("workloads/?ordering=-gpus")),
+        "node": first("nodes/?ordering=-pods")["name"],
+        "model": first("gpus/")["model"],
+        "now": iso(latest.taken_at),
+    }
+    viewer = client_for(f"viewer-of-{name}", cluster=name, namespace=names["namespace"])
+
+    def address(path: str) -> str:
+        root = "" if path.startswith("/") else api if path.startswith("api/") else f"/clusters/{name}/"
+        return root + path.removeprefix("api/").removeprefix("./").format_map(names)
+
+    return {
+        **{f"plain {path}": (admin, address(path)) for path in PLAIN.split()},
+        **{f"filtered {path}": (admin, address(path)) for path in FILTERED.split()},
+        **{f"viewer {path}": (viewer, address(path)) for path in OF_A_VIEWER.split()},
+        **{f"past {path}": (admin, f"{address(path)}?at={iso(latest.taken_at - ago)}") for path in IN_THE_PAST.split()},
+    }
+
+
+def first_request(client: Any, url: str, clock: Callable[[], float]) -> float:
+    """It finds nothing that an earlier request left, which is the most that a new snapshot can cost it."""
     from dashboard.queries import cache
 
-    client, urls = pages_of(name)
+    cache.clear()
+    return next_request(client, url, clock)
 
-    def seconds(url: str) -> float:
-        cache.clear()
-        started = time.process_time()
-        if (status := client.get(url).status_code) != 200:
-            sys.exit(f"{url}: {status}")
-        return time.process_time() - started
 
-    return {label: min(seconds(url) for _ in range(runs)) for label, url in urls.items()}
+def next_request(client: Any, url: str, clock: Callable[[], float]) -> float:
+    started = clock()
+    if (status := client.get(url).status_code) not in (200, 302):
+        sys.exit(f"{url}: {status}")
+    return clock() - started
 
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dump")
     parser.add_argument("--days", type=int, default=30, help="of ended rows behind the pages")
-    parser.add_argument("--every", type=int, default=5, metavar="MINUTES", help="how often 1%% of the pods ended")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", default="", metavar="REGEX", help="the requests whose labels match")
     given = parser.parse_args()
-    if "HEADROOM_DATA_DIR" not in os.environ or "DATABASE_URL" in os.environ:
-        parser.error("set HEADROOM_DATA_DIR to a folder for this benchmark, and leave DATABASE_URL unset")
+    if "DATABASE_URL" not in os.environ:
+        parser.error("set DATABASE_URL to a database for this benchmark")
     prepare()
-    fill(given.dump, given.days, timedelta(minutes=given.every))
-    demo = first_requests("demo", max(given.runs, 2))  # The first run also loads code and templates.
-    large = first_requests(NAME, given.runs)
-    print(f"{'CPU ms':<46}{'demo':>6}{'dump':>6}{'ratio':>7}")
-    ratios = {label: seconds / demo[label] for label, seconds in large.items()}
-    for label, ratio in ratios.items():
-        print(f"{label:<46}{demo[label] * 1e3:6.0f}{large[label] * 1e3:6.0f}{ratio:7.1f}")
-    return max(ratios.values()) > MOST_TIMES_THE_DEMO
+    fill(given.dump, given.days * DAY)
+    clock = cpu_clock()
+
+    def timed(name: str, ago: timedelta, runs: int) -> Iterator[tuple[str, tuple[float, float]]]:
+        for label, request in requests_of(name, ago).items():
+            if re.search(given.only, label):
+                first = min(first_request(*request, clock) for _ in range(runs))
+                yield label, (first, min(next_request(*request, clock) for _ in range(runs)))
+
+    demo = dict(timed("demo", DAY, max(given.runs, 2)))  # The first run also loads code and templates.
+    print(f"{'CPU ms':<56}{'demo':>6}{'dump':>7}{'ratio':>7}{'again':>7}")
+    misses = 0
+    for label, (first, again) in timed(NAME, given.days * DAY / 2, given.runs):
+        usual, usual_again = demo[label]
+        misses += first / usual > MOST_TIMES_THE_DEMO
+        figures = f"{usual * 1e3:6.0f}{first * 1e3:7.0f}{first / usual:7.1f}{again / usual_again:7.1f}"
+        print(f"{label:<56}{figures}", flush=True)
+    print(f"{len(demo) - misses} of {len(demo)} take at most {MOST_TIMES_THE_DEMO} times the demo's")
+    return bool(misses)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,36 @@
 """A long history, written straight into the tables: taking 105,000 snapshots would take days."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.db.models import Case, F, QuerySet, When
+from django.db.models.functions import Least
+from django.db.models.lookups import Exact
 from msgspec.structs import replace
 
 from capacity.serialization import to_json
 from capacity.timeseries.sample import EMPTY, Sample
 from dashboard.history import demand
 from dashboard.history.bulk import as_text, insert
-from dashboard.history.models import FOREVER, VERSIONED, Cluster, DemandSample, LedgerDay, Point, Snapshot
+from dashboard.history.models import (
+    VERSIONED,
+    Cluster,
+    DemandSample,
+    LedgerDay,
+    PodVersion,
+    Point,
+    RunRecord,
+    Snapshot,
+    WaitDay,
+    WorkloadSpan,
+    WorkloadWait,
+)
+from dashboard.history.models.workload_ledger import OPEN
+from dashboard.history.workload_ledger import covered_until
 
 HOUR, DAY, YEAR = timedelta(hours=1), timedelta(days=1), timedelta(days=365)
 
@@ -54,23 +72,89 @@ def add_a_year_of_series(cluster: Cluster, interval: timedelta) -> None:
     demand.samples_until(cluster, cluster.latest.taken_at)  # As each hour's first snapshot would have.
 
 
-def repeat_versions(cluster: Cluster, interval: timedelta, span: timedelta) -> None:
-    """The versions that the last snapshot ended, and that snapshot itself, again for each interval of the span."""
+def add_ended_rows(cluster: Cluster, interval: timedelta, span: timedelta, whole_at: Sequence[timedelta]) -> None:
+    """A snapshot for each interval of the span, at which as many rows ended as at the last one.
+
+    Each snapshot has all of today's keys. To save room, only those of the ages `whole_at` have the rows' `data`.
+    """
     first, last = cluster.snapshots.earliest("taken_at"), cluster.snapshots.latest("taken_at")
-    times = [first.taken_at - step * interval for step in range(1, span // interval + 1)]
-    if not times:
-        return
+    steps = range(span // interval, 0, -1)
+    times = {step: first.taken_at - step * interval for step in steps}
+    whole = [-(-(first.taken_at - last.taken_at + age) // interval) for age in whole_at]
     Snapshot.objects.bulk_create(
-        Snapshot(cluster=cluster, taken_at=each, ok=True, totals=last.totals) for each in times
+        Snapshot(cluster=cluster, taken_at=each, ok=True, totals=first.totals) for each in times.values()
     )
+    most = PodVersion.objects.filter(cluster=cluster, until=last.taken_at).count()
+    for model in VERSIONED:
+        rows = model.objects.filter(cluster=cluster)
+        oldest, ended = rows.filter(since=first.taken_at), min(rows.filter(until=last.taken_at).count(), most)
+        if not ended:
+            oldest.update(since=times[steps[0]])
+            continue
+        life = max(round(oldest.count() / ended), 1)  # In steps. Each row is replaced when its `phase` comes round.
+        changed = {"since": "%s", "until": "%s", "data": "CASE WHEN %s THEN data ELSE '{}' END"}
+        past = [
+            (as_text(times[min(step + life, steps[0])]), as_text(times[step]), is_whole, step % life)
+            for step in steps[1:]
+            for is_whole in [any(step < each <= step + life for each in whole)]
+        ]
+        phases = (
+            When(Exact(F("id") % life, step % life), then=times[min(step, steps[0])]) for step in range(1, life + 1)
+        )
+        _copy(oldest, changed, past, life)
+        oldest.update(since=Case(*phases))
+
+
+def add_ended_work(cluster: Cluster, interval: timedelta, span: timedelta) -> None:
+    """For each interval of the span, a hundredth of the runs, and the spans and waits of the last snapshot."""
+    first, *_, last = taken = list(cluster.snapshots.order_by("taken_at"))
+    steps, seconds = range(span // interval, 0, -1), interval.total_seconds()
+    times = {step: first.taken_at - step * interval for step in steps}
+
+    runs = RunRecord.objects.filter(cluster=cluster)
+    renamed = {"key": "key || %s", "top_level": "top_level || %s", "submitted": "%s", "finished": "%s", "data": "'{}'"}
+    ended = [(f"-{step}", f"-{step}", as_text(time - HOUR), as_text(time), step % 100) for step, time in times.items()]
+    _copy(runs, renamed, ended, phases=100)
+
+    spans, clock = WorkloadSpan.objects.filter(cluster=cluster), covered_until(cluster, first.taken_at)
+    spans.update(start=F("start") + clock, end=Least(F("end") + clock, OPEN))
+    timed = {"since": "%s", "start": "%s", "end": "%s", "downsampled": "%s"}
+    recent = [step for step in steps if step * interval <= settings.KEEP_EVERY_POINT]
+    days = steps[: len(steps) - len(recent) : DAY // interval]  # Retention leaves one span a day for a workload.
+    for rows, some, length in (
+        (spans.filter(end=OPEN), days, DAY),
+        (spans.filter(since=last.taken_at), recent, interval),
+    ):
+        starts = {step: clock - step * seconds for step in some}
+        past = [(as_text(times[step]), at, at + length.total_seconds(), some is days, 0) for step, at in starts.items()]
+        _copy(rows, timed, past)
+
+    waits = WorkloadWait.objects.filter(cluster=cluster)
+    latest = waits.order_by("-pk").values("pk")[: waits.count() // (len(taken) - 1)]
+    _copy(waits.filter(pk__in=latest), {"day": "%s"}, [(time.date().isoformat(), 0) for time in times.values()])
+    dates = sorted({time.date() for time in times.values()} - {first.taken_at.date(), last.taken_at.date()})
+    _copy(WaitDay.objects.filter(cluster=cluster), {"day": "%s"}, [(day.isoformat(), 0) for day in dates])
+
+
+def _copy(rows: QuerySet[Any], changed: Mapping[str, str], copies: Sequence[Sequence[object]], phases: int = 1) -> None:
+    """Each copy has the parameters of the `changed` columns' SQL, and then the phase of the rows that it takes."""
+    meta, (keys, given) = rows.model._meta, rows.values("pk").query.sql_with_params()
+    values = changed | {
+        each.column: f'"{each.column}"' for each in meta.concrete_fields[1:] if each.column not in changed
+    }
+    columns = ", ".join(f'"{name}"' for name in values)
     with transaction.atomic(), connection.cursor() as cursor:
-        for model in VERSIONED:
-            table, fields = model._meta.db_table, model._meta.concrete_fields
-            same = ", ".join(f'"{each.column}"' for each in fields if each.name not in ("id", "since", "until"))
-            cursor.executemany(
-                f"INSERT INTO {table} ({same}, since, until) SELECT {same}, %s, %s"
-                f" FROM {table} WHERE cluster_id = %s AND until = %s",
-                [(as_text(each - interval), as_text(each), cluster.pk, as_text(last.taken_at)) for each in times],
-            )
-            lasting = model.objects.filter(cluster=cluster, since=first.taken_at, until=FOREVER)
-            lasting.update(since=times[-1])
+        if connection.vendor == "postgresql":  # Checking the foreign key would take most of the time.
+            cursor.execute("SET LOCAL session_replication_role = replica")
+        seed = f"SELECT *, id %% {phases} AS phase FROM {meta.db_table} WHERE id IN ({keys})"
+        cursor.execute(f"CREATE TEMPORARY TABLE seed AS {seed} ORDER BY phase, id", given)
+        cursor.execute("CREATE INDEX seed_by_phase ON seed (phase)")
+        cursor.execute("ANALYZE seed")
+        select = f"SELECT {', '.join(values.values())} FROM seed WHERE phase = %s"
+        cursor.executemany(f"INSERT INTO {meta.db_table} ({columns}) {select}", copies)
+        cursor.execute("DROP TABLE seed")
+
+
+def add_history(cluster: Cluster, interval: timedelta, span: timedelta, whole_at: Sequence[timedelta]) -> None:
+    add_ended_work(cluster, interval, span)
+    add_ended_rows(cluster, interval, span, whole_at)
