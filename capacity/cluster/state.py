@@ -124,24 +124,24 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
         return any(node.hami_register for node in self.nodes)
 
     @cached_property
-    def _pods_by_node(self) -> Mapping[str | None, Sequence[Pod]]:
+    def pods_by_node(self) -> Mapping[str | None, Sequence[Pod]]:
         found = defaultdict(list)
         for pod in self.pods:
             found[pod.node].append(pod)
         return dict(found)
 
     def pods_on(self, node: str) -> Sequence[Pod]:
-        return self._pods_by_node.get(node, ())
+        return self.pods_by_node.get(node, ())
 
     @cached_property
     def pending(self) -> Sequence[Pod]:
         """Pods that wait for a node. One that is being deleted will never get one."""
-        return [pod for pod in self._pods_by_node.get(None, ()) if not pod.deletion_timestamp]
+        return [pod for pod in self.pods_by_node.get(None, ()) if not pod.deletion_timestamp]
 
     @cached_property
     def orphans(self) -> Sequence[Pod]:
         """Pods bound to a node that is not here."""
-        gone = sorted(name for name in self._pods_by_node if name and name not in self.node_named)
+        gone = sorted(name for name in self.pods_by_node if name and name not in self.node_named)
         return [pod for name in gone for pod in self.pods_on(name)]
 
     @cached_property

@@ -1,33 +1,34 @@
 """One pass from a Cluster to all of its figures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from capacity.accelerators.card_samples import samples_by_node
-from capacity.accelerators.health import Fault, node_health
-from capacity.accelerators.inventory import GpuAllocation, node_gpus
+from capacity.accelerators.health import Fault
+from capacity.accelerators.inventory import GpuAllocation
 from capacity.accelerators.usual_requests import UsualRequests
 from capacity.cluster.autoscalers import NodeTemplate
 from capacity.cluster.state import ClusterState
 from capacity.cluster.warnings import ClusterWarning
 from capacity.gc_pause import paused_gc
-from capacity.report.devices import DeviceRow, known_cards
+from capacity.memo import NO_MEMO, Memo
+from capacity.report.devices import DeviceRow, device_key
 from capacity.report.faults import fault_order
 from capacity.report.gpus import GpuRow, gpu_rows
 from capacity.report.namespaces import NamespaceRequests, namespace_uses
-from capacity.report.nodes import NodeRow, node_row
+from capacity.report.node_figures import node_figures
+from capacity.report.nodes import NodeRow
 from capacity.report.pending import PendingAnalysis, diagnose_pending, nodes_by_kind, waiting_requests
-from capacity.report.pods import negligible
+from capacity.report.pods import PodRow, count_negligible, pod_rows
 from capacity.report.pools import PoolRow, pool_row
 from capacity.report.queued import Backlog, diagnose_queued, queued_requests
 from capacity.report.starts import Starts, estimate_starts
 from capacity.report.stranded import StrandedGpus, stranded_gpus
-from capacity.report.topology import TopologyRow, domains_of_nodes, node_pods_by_kind, topology_rows
+from capacity.report.topology import TopologyRow, node_pods_by_kind, topology_rows
 from capacity.report.utilization import Measured, UseSummary, measured_use
 from capacity.report.warnings import cluster_warnings
 from capacity.report.workloads import WorkloadFacts, workload_facts
@@ -93,30 +94,34 @@ class Analysis:
     stranded: list[StrandedGpus]
     measured: Measured | None
     notices: list[ClusterWarning]
+    memo: Memo
+
+    @property
+    def pods(self) -> Iterator[PodRow]:
+        """In no order. They are made on demand, since a report lists none."""
+        return pod_rows(self.cluster, self.holdings, self.pending_analysis.claimed, self.memo)
 
     @property
     def use(self) -> UseSummary:
         return self.measured.summary if self.measured else UseSummary()
 
 
-def analyse(cluster: ClusterState, past: PastReader | None = PastRuns) -> Analysis:
-    """`past` is called only if something waits. With None, no starts are estimated."""
+def analyse(cluster: ClusterState, past: PastReader | None = PastRuns, memo: Memo = NO_MEMO) -> Analysis:
+    """`past` is called only if something waits. With None, no starts are estimated.
+
+    With the `memo` of an earlier pass, the rows of nodes and workloads that have not changed are the same objects.
+    Whatever waits is always judged again, since one freed node can change any verdict.
+    """
     with paused_gc():
-        stocks = [node_gpus(node, cluster) for node in cluster.nodes]
         snapshot = SchedulerSnapshot.of(cluster)
-        snapshot.nodes.offers = [stock.advertised for stock in stocks]  # Or every node would be read again.
-        pools = {node.name: pool for pool in snapshot.index.pools for node in pool.nodes}
-        sampled = samples_by_node(cluster)
-        health = {each.node.name: node_health(each, sampled.get(each.node.name, ()), cluster) for each in stocks}
-        faults = sorted((fault for each in health.values() for fault in each.faults), key=fault_order)
-        placed = zip(stocks, domains_of_nodes(snapshot), strict=True)
-        nodes = [
-            node_row(stock, cluster, pools.get(stock.node.name), domains, health[stock.node.name])
-            for stock, domains in placed
-        ]
+        figures = node_figures(snapshot, memo)
+        snapshot.nodes.offers = [each.advertised for each in figures]  # Or every node would be read again.
+        nodes, stocks = [each.row for each in figures], [each.gpus for each in figures]
+        faults = sorted((fault for each in figures for fault in each.faults), key=fault_order)
         node_pods = node_pods_by_kind(snapshot, nodes)
         holdings = [holding for stock in stocks for holding in stock.holdings]
-        cards, samples = known_cards(cluster, stocks, sampled, health), cluster.gpu_samples
+        cards = sorted((card for each in figures for card in each.cards), key=lambda card: device_key(card.row))
+        samples = cluster.gpu_samples
         kinds, named = nodes_by_kind(nodes), {node.name: node for node in nodes}
         as_scheduled = snapshot.ignoring_faults()
         backlog = diagnose_queued(as_scheduled, kinds)
@@ -134,7 +139,7 @@ def analyse(cluster: ClusterState, past: PastReader | None = PastRuns) -> Analys
             holdings=holdings,
             pending_analysis=pending_analysis,
             backlog=backlog,
-            workloads=workload_facts(snapshot, holdings, pending_analysis, backlog),
+            workloads=workload_facts(snapshot, holdings, pending_analysis, backlog, memo),
             starts=estimate_starts(snapshot, backlog, pending_analysis, past) if past else Starts(),
             pools=[pool_row(pool, named) for pool in snapshot.index.pools],
             sizes=[size for pool in snapshot.index.pools for size in pool.seen],
@@ -143,6 +148,7 @@ def analyse(cluster: ClusterState, past: PastReader | None = PastRuns) -> Analys
             stranded=stranded,
             measured=measured_use(cards, holdings, samples.window_seconds) if samples else None,
             notices=[*cluster.notices, *cluster_warnings(cluster, stocks, cards, pending_analysis)],
+            memo=memo,
         )
 
 
@@ -155,7 +161,7 @@ def _totals(
         nodes=len(nodes),
         open_nodes=sum(node.open for node in nodes),
         pods=len(cluster.pods),
-        negligible_pods=sum(negligible(cluster.pods)),
+        negligible_pods=count_negligible(cluster.pods),
         gpu_cards=sum(node.gpu_cards for node in nodes),
         allocatable=allocatable,
         requested=Resources.total(node.requested for node in real),

@@ -1,6 +1,6 @@
 """Single cards, wherever they are known: from DRA, from HAMi or Volcano, or from the DCGM exporter."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
@@ -77,23 +77,23 @@ def device_key(row: DeviceRow) -> str:
 
 
 def known_cards(
-    cluster: ClusterState,
-    stocks: Sequence[NodeGpus],
-    samples: Mapping[str, Sequence[CardSample]],
-    health: Mapping[str, NodeHealth],
+    stock: NodeGpus, samples: Sequence[CardSample], health: NodeHealth, cluster: ClusterState
 ) -> list[Card]:
-    cards = []
-    for stock in stocks:
-        own, states = samples.get(stock.node.name, ()), health[stock.node.name].cards
-        for row, pods, sample, maybe in [*_from_dra(stock, cluster, own), *_from_hami(stock, own)] or _from_dcgm(
-            stock, own
-        ):
-            state, weights = states.get(row.id, "unknown"), [*((pod, 1.0) for pod in pods), *maybe]
-            judged = replace(row, health=state, healthy=None if state == "unknown" else state != "faulty")
-            total = sum(weight for _, weight in weights)
-            parts = [(pod, weight / total) for pod, weight in weights]
-            cards.append(Card(judged, parts, _use(sample, judged, pods, cluster) if sample else None))
-    return sorted(cards, key=lambda card: device_key(card.row))
+    cards, listed = [], [*_from_dra(stock, cluster, samples), *_from_hami(stock, samples)]
+    for row, pods, sample, maybe in listed or _from_dcgm(stock, samples):
+        state, weights = health.cards.get(row.id, "unknown"), [*((pod, 1.0) for pod in pods), *maybe]
+        judged = replace(row, health=state, healthy=None if state == "unknown" else state != "faulty")
+        total = sum(weight for _, weight in weights)
+        parts = [(pod, weight / total) for pod, weight in weights]
+        cards.append(Card(judged, parts, _use(sample, judged, pods, cluster) if sample else None))
+    return cards
+
+
+def has_run_throughout(pod: Pod, cluster: ClusterState) -> bool:
+    """Whether it began before the window over which use was measured."""
+    assert cluster.gpu_samples
+    window_start = cluster.taken_at - timedelta(seconds=cluster.gpu_samples.window_seconds)
+    return (pod.started or pod.created or window_start) <= window_start
 
 
 def _row(kind: GpuKind, **fields: object) -> DeviceRow:
@@ -147,9 +147,7 @@ def _from_dcgm(stock: NodeGpus, samples: Sequence[CardSample]) -> Iterator[_Foun
 
 
 def _use(sample: CardSample, row: DeviceRow, pods: Sequence[Pod], cluster: ClusterState) -> CardUse:
-    assert cluster.gpu_samples
-    window_start = cluster.taken_at - timedelta(seconds=cluster.gpu_samples.window_seconds)
-    held_throughout = any((pod.started or pod.created or window_start) <= window_start for pod in pods)
+    held_throughout = any(has_run_throughout(pod, cluster) for pod in pods)
     idle = sample.quiet and (None if row.holders is None else held_throughout)
     mean = sample.mean_utilization if held_throughout else None
     if row.healthy is False:  # Its holder wastes nothing.

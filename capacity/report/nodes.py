@@ -10,7 +10,6 @@ from capacity.accelerators.inventory import NodeGpus
 from capacity.accelerators.offers import AdvertisedGpus, GpuKind, own_taint_keys
 from capacity.accelerators.schemes import dra
 from capacity.cluster.nodes import NodeState
-from capacity.cluster.pools import Pool
 from capacity.cluster.state import ClusterState
 from capacity.resources import Resources
 from capacity.resources.names import smallest_useful
@@ -74,14 +73,20 @@ class NodeRow(Struct, frozen=True):
 
 
 def node_row(
-    stock: NodeGpus, cluster: ClusterState, pool: Pool | None, domains: dict[str, str], health: NodeHealth
+    stock: NodeGpus,
+    cluster: ClusterState,
+    pool: str | None,
+    domains: dict[str, str],
+    health: NodeHealth,
+    *,
+    is_autoscaled: bool,
 ) -> NodeRow:
     node, state = stock.node, stock.node.state
     requested = stock.requested.with_zeros(node.allocatable)
     left = stock.left()
     return NodeRow(
         name=node.name,
-        pool=pool.name if pool else None,
+        pool=pool,
         open=state == "open",
         virtual=state == "virtual",
         state=state,
@@ -93,7 +98,7 @@ def node_row(
         full=sorted(name for name, has in node.capacity.items() if has and left.amount(name) < smallest_useful(name)),
         gpus=[_counts(offer, stock, state == "open", health) for offer in stock.inventory.offers],
         taints=[str(taint) for taint in node.taints if taint.blocks_scheduling],
-        autoscaled=bool(pool and pool.autoscaler),
+        autoscaled=is_autoscaled,
         domains=domains,
         overlapping=[kind.key for kind in dra.overlapping_kinds(node, stock.inventory)],
         health=health.state if stock.inventory.offers else None,

@@ -1,7 +1,9 @@
 """Who holds what."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -9,8 +11,9 @@ from msgspec.structs import asdict
 from capacity.accelerators import gpus_in
 from capacity.accelerators.inventory import GpuAllocation
 from capacity.accelerators.offers import GpuKind
-from capacity.cluster.pods import Pod
+from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.state import ClusterState
+from capacity.memo import Memo
 from capacity.resources import Resources
 
 
@@ -18,7 +21,7 @@ class HeldGpus(GpuKind, frozen=True, kw_only=True):
     count: int
 
 
-class PodRow(Struct, frozen=True):
+class PodRow(Struct, frozen=True, gc=False):
     """An unfinished pod, with its effective request."""
 
     namespace: str
@@ -31,7 +34,7 @@ class PodRow(Struct, frozen=True):
     created: datetime | None
     requests: Resources
     negligible: bool
-    gpus: list[HeldGpus]
+    gpus: Sequence[HeldGpus]
     top_level: str | None = None
 
 
@@ -41,21 +44,45 @@ class AskingPod(PodRow, frozen=True):
     asked_gpus: int = 0
 
 
-def negligible(pods: Sequence[Pod]) -> list[bool]:
-    """For each pod, whether it is bound and asks for next to nothing, which makes its node look emptier than it is."""
-    shapes = {id(pod.shape): pod.shape for pod in pods}
-    is_tiny = {key: not shape.device_claims and shape.requests.is_negligible() for key, shape in shapes.items()}
-    return [pod.node is not None and is_tiny[id(pod.shape)] for pod in pods]
+def count_negligible(pods: Sequence[Pod]) -> int:
+    """The bound pods that ask for next to nothing, and so make their nodes look emptier than they are."""
+    shapes = [pod.shape for pod in pods if pod.node]
+    distinct = dict(zip(map(id, shapes), shapes, strict=True))
+    return sum(count for key, count in Counter(map(id, shapes)).items() if _is_tiny(distinct[key]))
 
 
-def pod_rows(cluster: ClusterState, holdings: Sequence[GpuAllocation], claimed: Mapping[str, int]) -> Iterator[PodRow]:
+def _is_tiny(shape: PodShape) -> bool:
+    return not shape.device_claims and shape.requests.is_negligible()
+
+
+def pod_rows(
+    cluster: ClusterState, holdings: Sequence[GpuAllocation], claimed: Mapping[str, int], memo: Memo
+) -> Iterator[PodRow]:
     """`claimed` holds the GPUs that each pending pod's claims ask for."""
-    shapes = {id(pod.shape): pod.shape for pod in cluster.pods}
-    requested = {key: gpus_in(shape.requests) for key, shape in shapes.items()}
-    held: dict[int, list[HeldGpus]] = {}
+    nodes: dict[str | None, tuple[Sequence[Pod], list[GpuAllocation], Mapping[str, int]]]
+    nodes = {node: (pods, [], {} if node else claimed) for node, pods in cluster.pods_by_node.items()}
+    for each in holdings:
+        if each.pod:
+            nodes[each.pod.node][1].append(each)
+    sizes: dict[int, tuple[bool, int]] = {}
+    return chain.from_iterable(memo.map("pods", lambda _, each: list(_rows(*each, sizes)), nodes))
+
+
+def _rows(
+    pods: Sequence[Pod],
+    holdings: Sequence[GpuAllocation],
+    claimed: Mapping[str, int],
+    sizes: dict[int, tuple[bool, int]],
+) -> Iterator[PodRow]:
+    """`sizes` spares working out again what pods with one shape share."""
+    held: dict[tuple[str, str], list[HeldGpus]] = defaultdict(list)
     for _, pod, kind, count in holdings:
-        held.setdefault(id(pod), []).append(HeldGpus(kind.resource, kind.model, kind.unit, kind.profile, count=count))
-    for pod, is_negligible in zip(cluster.pods, negligible(cluster.pods), strict=True):
+        assert pod
+        held[pod.namespace, pod.name].append(HeldGpus(kind.resource, kind.model, kind.unit, kind.profile, count=count))
+    for pod in pods:
+        if id(pod.shape) not in sizes:
+            sizes[id(pod.shape)] = _is_tiny(pod.shape), gpus_in(pod.shape.requests)
+        is_tiny, asked = sizes[id(pod.shape)]
         row = PodRow(
             namespace=pod.namespace,
             name=pod.name,
@@ -67,8 +94,8 @@ def pod_rows(cluster: ClusterState, holdings: Sequence[GpuAllocation], claimed: 
             priority=pod.shape.priority,
             created=pod.created,
             requests=pod.shape.requests,
-            negligible=is_negligible,
-            gpus=held.get(id(pod), []),
+            negligible=is_tiny and pod.node is not None,
+            gpus=held.get((pod.namespace, pod.name), ()),
         )
-        asked = requested[id(pod.shape)] + (0 if pod.node else claimed.get(pod.key, 0))
+        asked += claimed.get(pod.key, 0) if claimed else 0
         yield AskingPod(**asdict(row), asked_gpus=asked) if asked and not row.gpus else row

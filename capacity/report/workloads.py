@@ -1,7 +1,7 @@
 """One row for each top-level owner. Its verdict is that of its pending pods, its queued work or its gang."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Literal
@@ -13,10 +13,11 @@ from capacity.accelerators.inventory import GpuAllocation, shared_devices
 from capacity.accelerators.offers import GpuKind
 from capacity.cluster.pods import Pod
 from capacity.cluster.runs import Run
+from capacity.memo import Memo
 from capacity.report.pending import PendingAnalysis, PendingPod, WantedGpus, urgency
 from capacity.report.queued import Backlog, QueuedDiagnosis, StoredWork
 from capacity.report.queued_verdicts import QueuedVerdict
-from capacity.report.ungrouped_gangs import UngroupedGangs
+from capacity.report.ungrouped_gangs import UngroupedGangs, WholeVerdict
 from capacity.resources import Resources
 from capacity.resources.amounts import NOTHING
 from capacity.scheduling.causes import GangRoom
@@ -102,24 +103,42 @@ class WorkloadCounts(Struct, frozen=True):
 
 
 class _Parts(Struct):
+    """All that a workload's row is made from, besides the nodes' domains."""
+
+    pods: Sequence[Pod] = ()
     held: list[GpuAllocation] = []
     pending: list[PendingPod] = []
     queued: list[QueuedDiagnosis] = []
     runs: list[Run] = []
     owner: str | None = None
+    whole: WholeVerdict | None = None
+    claimed_gpus: int = 0
+    shared_gpus: int = 0
 
 
 def workload_facts(
-    snapshot: SchedulerSnapshot, holdings: Iterable[GpuAllocation], pending: PendingAnalysis, backlog: Backlog
+    snapshot: SchedulerSnapshot,
+    holdings: Iterable[GpuAllocation],
+    pending: PendingAnalysis,
+    backlog: Backlog,
+    memo: Memo,
 ) -> list[WorkloadFacts]:
     """In order of namespace, kind and name."""
+    parts, rows = _gathered(snapshot, holdings, pending, backlog), _Rows(snapshot)
+    return memo.map("workloads", rows.of, {key: parts[key] for key in sorted(parts)}, shared=rows.domains)
+
+
+def _gathered(
+    snapshot: SchedulerSnapshot, holdings: Iterable[GpuAllocation], pending: PendingAnalysis, backlog: Backlog
+) -> dict[tuple[str, str], _Parts]:
     cluster = snapshot.cluster
-    parts: dict[tuple[str, str], _Parts] = defaultdict(_Parts)
+    parts = defaultdict(_Parts, {key: _Parts(pods) for key, pods in cluster.pods_by_workload.items()})
     for holding in holdings:
         if holding.pod:
             parts[holding.namespace, holding.pod.top_level].held.append(holding)
     for pod in pending.pods:
-        parts[pod.namespace, pod.top_level or ""].pending.append(pod)
+        (own := parts[pod.namespace, pod.top_level or ""]).pending.append(pod)
+        own.claimed_gpus += pending.claimed.get(f"{pod.namespace}/{pod.name}", 0)
     for work in backlog.work:
         parts[work.namespace, work.top_level or ""].queued.append(work)
     for each in cluster.queued_workloads:
@@ -127,35 +146,35 @@ def workload_facts(
             found.owner = each.owner
     for run in cluster.runs:
         key = run.workload.namespace, run.top_level
-        if not run.finished and (run.admitted or key in parts or key in cluster.pods_by_workload):
+        if not run.finished and (run.admitted or key in parts):
             parts[key].runs.append(run)
-    rows, nothing = _Rows(snapshot, pending.claimed), _Parts()
-    return [
-        rows.of(*key, cluster.pods_by_workload.get(key, ()), parts.get(key, nothing))
-        for key in sorted(parts.keys() | cluster.pods_by_workload.keys())
-    ]
+    for key, gpus in shared_devices(cluster).items():
+        parts[key].shared_gpus = gpus
+    gangs = UngroupedGangs(snapshot.ignoring_faults())
+    for own in parts.values():
+        if own.pending and not own.queued:
+            own.whole = gangs.verdict_of(own.pods, own.pending)
+    return parts
 
 
 class _Rows:
-    def __init__(self, snapshot: SchedulerSnapshot, claimed: Mapping[str, int]) -> None:
-        table, self._claimed = TopologyTable.of(snapshot.index), claimed
-        self._gangs = UngroupedGangs(snapshot.ignoring_faults())
-        self._shared = shared_devices(snapshot.cluster)
+    def __init__(self, snapshot: SchedulerSnapshot) -> None:
+        table = TopologyTable.of(snapshot.index)
         self._totals: dict[tuple[int, ...], Resources] = {}
-        self._domains: dict[str, dict[str, tuple[str, ...]]] = {}  # By level and node.
+        self.domains: dict[str, dict[str, tuple[str, ...]]] = {}  # By level and node.
         for level in _LEVELS:
             if label := table.label(level):
                 domains = table.domains(table.path(label))
                 values = (domains.values[code] for code in domains.codes.tolist())
-                self._domains[level] = dict(zip(snapshot.nodes.position, values, strict=True))
+                self.domains[level] = dict(zip(snapshot.nodes.position, values, strict=True))
 
-    def of(self, namespace: str, ref: str, pods: Sequence[Pod], parts: _Parts) -> WorkloadFacts:
+    def of(self, key: tuple[str, str], parts: _Parts) -> WorkloadFacts:
+        (namespace, ref), pods, whole = key, parts.pods, parts.whole
         kind, _, name = ref.partition("/")
         bound = [pod for pod in pods if pod.node]
         nodes = {pod.node for pod in bound}
         cause = _cause(parts) if parts.pending or parts.queued else None
         pending = self._pending(parts) if cause else NOTHING
-        whole = self._gangs.verdict_of(pods, parts.pending) if parts.pending and not parts.queued else None
         run = parts.runs[-1] if parts.runs else None
         held = tuple([(each.kind, each.gpus) for each in parts.held]) if parts.held else ()
         return WorkloadFacts(
@@ -173,17 +192,17 @@ class _Rows:
             stuck=any(pod.stuck for pod in parts.pending) if cause else False,
             waiting_pods=len(parts.pending) + sum(work.replicas for work in parts.queued) if cause else 0,
             requested_gpus=sum([gpus for _, gpus in held]) if held else 0,
-            pending_gpus=gpus_in(pending) + self._claims(parts) if cause else 0,
+            pending_gpus=gpus_in(pending) + parts.claimed_gpus if cause else 0,
             gpus=_gpus(held, _wanted(parts) if cause else ()) if held or cause else (),
             nodes=len(nodes),
             node=bound[0].node if len(nodes) == 1 else None,
-            placement=self._placement(parts.held) if held and self._domains else (),
+            placement=self._placement(parts.held) if held and self.domains else (),
             queue=_queue(parts) if run or cause else None,
             deadline=min([each.deadline for each in parts.runs if each.deadline], default=None) if run else None,
             pending_pod=cause.name if isinstance(cause, PendingPod) else None,
             queued_as=f"{cause.kind}/{cause.name}" if isinstance(cause, QueuedDiagnosis) else None,
             room=whole.room if whole else None,
-            shared_gpus=self._shared.get((namespace, ref), 0),
+            shared_gpus=parts.shared_gpus,
         )
 
     def _requested(self, pods: Sequence[Pod]) -> Resources:
@@ -197,13 +216,10 @@ class _Rows:
     def _pending(self, parts: _Parts) -> Resources:
         return Resources.total([*(pod.requests for pod in parts.pending), *(work.requests for work in parts.queued)])
 
-    def _claims(self, parts: _Parts) -> int:
-        return sum(self._claimed.get(f"{pod.namespace}/{pod.name}", 0) for pod in parts.pending)
-
     def _placement(self, held: Sequence[GpuAllocation]) -> list[DomainSpan]:
         """A level is left out if some node lacks its label, as then the count is not known."""
         nodes, spans = {each.pod.node or "" for each in held if each.pod}, []
-        for level, of_node in self._domains.items():
+        for level, of_node in self.domains.items():
             names = [values[-1] for values in {of_node[node] for node in nodes}]
             if all(names):
                 spans.append(DomainSpan(level, len(names), names[0] if len(names) == 1 else None))

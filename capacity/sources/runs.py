@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
+
+from msgspec import Struct
 
 from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.queues import PodGroup
@@ -12,6 +14,7 @@ from capacity.cluster.workloads import MAIN, PodSet, QueueName, Workload
 from capacity.kube.owners import OwnerObject
 from capacity.kube.runs import RunFacts, shifted
 from capacity.kube.workloads.base import queue_named_in
+from capacity.memo import Memo
 from capacity.sources.owners import Key, OwnerResolver, run_of
 
 _SERVICES = (
@@ -21,27 +24,32 @@ _SERVICES = (
 _NO_FACTS = RunFacts()
 
 
-@dataclass(slots=True)
-class _Parts:
+class _Parts(Struct):
     """All that was read of what starts and ends as one."""
 
     top_level: str
     own: OwnerObject | None = None
-    jobs: dict[str, OwnerObject] = field(default_factory=dict)  # By `Job/name`, and `own` too if it is one.
-    kueue: dict[str, OwnerObject] = field(default_factory=dict)  # By name.
-    pods: list[Pod] = field(default_factory=list)
+    jobs: dict[str, OwnerObject] = {}  # By `Job/name`, and `own` too if it is one.
+    kueue: dict[str, OwnerObject] = {}  # By name.
+    pods: list[Pod] = []
     group_queue: QueueName | None = None  # That of its pods' PodGroup.
+    person: str | None = None  # That of its top-level owner.
 
 
 def runs_in(
-    objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], resolver: OwnerResolver, groups: Iterable[PodGroup]
+    objects: Mapping[Key, OwnerObject],
+    pods: Sequence[Pod],
+    resolver: OwnerResolver,
+    groups: Iterable[PodGroup],
+    memo: Memo,
 ) -> tuple[Run, ...]:
     """`pods` have their owners resolved, and include the finished ones."""
     queues = {(each.namespace, each.name): QueueName(each.scheduler, each.queue) for each in groups}
-    found: list[Run] = []
-    for key, parts in _gathered(objects, pods, resolver).items():
-        parts.group_queue = queues.get((key[0], parts.pods[0].group)) if parts.pods else None
-        found += _runs_of(key, parts, resolver)
+    gathered = _gathered(objects, pods, resolver)
+    for (namespace, _), parts in gathered.items():
+        parts.group_queue = queues.get((namespace, parts.pods[0].group)) if queues and parts.pods else None
+        parts.person = resolver.person(namespace, parts.top_level)
+    found = chain.from_iterable(memo.map("runs", lambda key, parts: [*_runs_of(key, parts, resolver)], gathered))
     return tuple(sorted(found, key=lambda run: (run.submitted, run.key)))
 
 
@@ -50,8 +58,8 @@ def _gathered(objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], resolver:
     for (namespace, ref), each in objects.items():
         if not (each.run and (each.run.pod_sets or ref.startswith("Workload/"))):
             continue
-        chain = resolver.chain_of_object(namespace, ref)
-        parts = found.setdefault((namespace, run_of(chain)), _Parts(chain[-1]))
+        refs = resolver.chain_of_object(namespace, ref)
+        parts = found.setdefault((namespace, run_of(refs)), _Parts(refs[-1]))
         if ref.startswith("Workload/"):
             parts.kueue[ref.removeprefix("Workload/")] = each
         else:
@@ -118,7 +126,7 @@ def _queued_run(key: Key, parts: _Parts, name: str, workload: OwnerObject, resol
         started = facts.pods_ready or (facts.admitted if is_placed else None)
     limit, deadline = _time_limit([facts, *(_job_facts(parts) if is_current else ())], pods)
     kind, _, own_name = (f"Workload/{name}" if is_a_part else ref).partition("/")
-    person = resolver.person_in(workload) or (resolver.person(namespace, parts.top_level) if is_current else None)
+    person = resolver.person_in(workload) or (parts.person if is_current else None)
     return Run(
         workload=Workload(
             namespace=namespace,
@@ -137,7 +145,7 @@ def _queued_run(key: Key, parts: _Parts, name: str, workload: OwnerObject, resol
         finished=facts.finished,
         outcome=facts.outcome,
         deadline=deadline if facts.admitted and not facts.finished else None,
-        owner=person if facts.finished else resolver.person(namespace, parts.top_level),
+        owner=person if facts.finished else parts.person,
         kueue_workload=name,
         cluster_queue=facts.cluster_queue,
         is_service=is_service,
@@ -162,7 +170,6 @@ def _plain_run(key: Key, parts: _Parts, resolver: OwnerResolver) -> Run | None:
         started = _earliest(each.counted_from for each in facts)
     limit, deadline = _time_limit(facts, pods)
     kind, _, name = ref.partition("/")
-    person = resolver.person(namespace, parts.top_level)
     return Run(
         workload=Workload(
             namespace=namespace,
@@ -179,7 +186,7 @@ def _plain_run(key: Key, parts: _Parts, resolver: OwnerResolver) -> Run | None:
         finished=finished,
         outcome=outcome,
         deadline=None if finished else deadline,
-        owner=person or next(filter(None, map(resolver.person_in, labelled)), None),
+        owner=parts.person or next(filter(None, map(resolver.person_in, labelled)), None),
         is_service=is_service,
     )
 

@@ -19,6 +19,7 @@ from capacity.kube.owners import OwnerObject, WireNamed, read_owner
 from capacity.kube.pods import PodReader
 from capacity.kube.registry import API_RESOURCES, ApiResource
 from capacity.kube.runs import RunReader
+from capacity.memo import NO_MEMO, Memo
 from capacity.sources import queued_workloads
 from capacity.sources.owners import OwnerResolver
 from capacity.sources.release_defaults import with_release_defaults
@@ -88,7 +89,9 @@ class ObjectStore:
         before = [held.pop(key, None) for held, key in places]
         if not is_deleted:
             self.add(kind, [raw], version)
-        return before != [held.get(key) for held, key in places]
+        after = [held.get(key) for held, key in places]
+        # Resource maps are equal although one names a zero that the other lacks, as when a device plugin registers.
+        return before != after or (kind.name == "Node" and repr(before) != repr(after))
 
     def forget_unused(self) -> None:
         """The readers remember what objects share, which would grow for as long as the store lives."""
@@ -114,6 +117,7 @@ class ObjectStore:
         missing_kinds: Iterable[str] = (),
         notices: Iterable[ClusterWarning] = (),
         with_devices: bool = True,
+        memo: Memo = NO_MEMO,
     ) -> ClusterState:
         fields: dict[str, Any] = defaultdict(tuple)
         for kind in (kind for kind in API_RESOURCES if kind.field):
@@ -139,7 +143,7 @@ class ObjectStore:
             taken_at=taken_at,
             pods=tuple(pod for pod in pods if not pod.finished),
             finished_pods=dict(Counter(pod.namespace for pod in pods if pod.finished)),
-            runs=runs_in(owners, pods, resolver, groups),
+            runs=runs_in(owners, pods, resolver, groups, memo),
             multi_node_devices=tuple(on_node[""]),
             unreadable_kinds=(*unreadable_kinds, *(name for name in self._found if self._passed_over.get(name))),
             missing_kinds=tuple(missing_kinds),

@@ -15,6 +15,7 @@ from capacity.cluster.codec import pack
 from capacity.cluster.state import ClusterState
 from capacity.errors import InputError
 from capacity.gc_pause import paused_gc
+from capacity.memo import NO_MEMO
 from capacity.report.analyse import Analysis, analyse
 from capacity.sources.dcgm import with_gpu_use
 from capacity.sources.prometheus import Prometheus
@@ -59,7 +60,7 @@ def take_snapshot(
             with waiting():
                 state = measure(read(taken_at), prometheus)
             past = partial(past_runs, cluster, state.taken_at) if with_starts else None
-            analysis = analyse(with_known_templates(state, cluster), past)
+            analysis = analyse(with_known_templates(state, cluster), past, written.memo if written else NO_MEMO)
             snapshot = store(cluster, analysis, started, interim=interim, written=written)
     except Exception as error:
         if not isinstance(error, InputError if handed_in else OutOfOrderSnapshotError):

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from capacity.memo import Memo
 from capacity.report.analyse import Analysis
 from capacity.serialization import digest_of, to_json
 from dashboard.history.bulk import as_text, insert
@@ -32,31 +33,39 @@ def _without_nuls(text: bytes) -> bytes:
     return _NUL.sub(rb"\1\\ufffd", text) if b"\\u0000" in text else text
 
 
+Written = dict[str, tuple[str, object]]  # By key, a row's digest, and the row if it is at hand.
+
+
 @dataclass
 class WrittenRows:
-    """The current versions at a snapshot: each table's digests, by key."""
+    """The current versions of each table at a snapshot, and what their analysis left for the next."""
 
     snapshot: object = None  # Its key.
-    tables: dict[type[Version], dict[str, str]] = field(default_factory=dict)
+    tables: dict[type[Version], Written] = field(default_factory=dict)
+    memo: Memo = field(default_factory=Memo)
 
 
 class VersionDiff:
-    """Between one table's current versions and a new analysis. Both `known` and `rows` are digests by key."""
+    """Between one table's current versions and a new analysis."""
 
     def __init__(
-        self, model: type[Version], cluster: Cluster, analysis: Analysis, known: dict[str, str] | None = None
+        self, model: type[Version], cluster: Cluster, analysis: Analysis, known: Written | None = None
     ) -> None:
         self._model, self._cluster, self._time = model, cluster, analysis.cluster.taken_at
         self._current = model.objects.filter(cluster=cluster, until=FOREVER)
-        before = dict(self._current.values_list("key", "digest")) if known is None else known
-        self.rows: dict[str, str] = {}
+        if (before := known) is None:
+            before = {key: (content, None) for key, content in self._current.values_list("key", "digest")}
+        self.rows: Written = {}
         self._new: list[tuple[str, str, bytes]] = []
         for name, row in model.rows_in(analysis):
-            key, text = name if name in before else storable(name), to_json(row)
-            self.rows[key] = content = digest_of(text)
-            if before.get(key) != content:
+            if (old := before.get(name)) and old[1] is row:
+                self.rows[name] = old
+                continue
+            key, text = name if old else storable(name), to_json(row)
+            self.rows[key] = (content := digest_of(text)), row
+            if key not in before or before[key][0] != content:
                 self._new.append((key, content, text))
-        self._ended = [key for key, content in before.items() if self.rows.get(key) != content]
+        self._ended = [*(before.keys() - self.rows.keys()), *(key for key, _, _ in self._new if key in before)]
 
     def save(self) -> None:
         for keys in batches(self._ended):

@@ -10,6 +10,7 @@ from capacity.cluster.state import ClusterState
 from capacity.cluster.warnings import ClusterWarning
 from capacity.errors import InputError
 from capacity.kube.registry import API_RESOURCES, ApiResource
+from capacity.memo import Memo
 from capacity.sources.apiserver.client import Client, LogIn
 from capacity.sources.apiserver.listing import Lister
 from capacity.sources.apiserver.watching import Watch
@@ -26,7 +27,7 @@ class Follower:
     def __init__(self, log_in: LogIn) -> None:
         self.has_changed = False  # Since the last `cluster`.
         self.no_watch: ClusterWarning | None = None  # If set, it holds one list and follows nothing.
-        self._client = Client(log_in)
+        self._client, self._memo = Client(log_in), Memo()
         self._watches: dict[ApiResource, Watch] = {}
         self._asked: set[ApiResource] = set()  # Those that were needed when last looked at.
         self._discovered = time.monotonic()
@@ -64,7 +65,7 @@ class Follower:
 
     def cluster(self, taken_at: datetime) -> ClusterState:
         self.has_changed = False
-        return self._lister.cluster(taken_at, filter(None, [self.no_watch]))
+        return self._lister.cluster(taken_at, filter(None, [self.no_watch]), self._memo)
 
     def catch_up(self) -> None:
         """Take in the events so far, and list the kinds that have come, gone or lost their place."""

@@ -18,6 +18,7 @@ from capacity.cluster.warnings import ClusterWarning
 from capacity.errors import InputError
 from capacity.kube.meta import Wire
 from capacity.kube.registry import API_RESOURCES, RESOURCE_OF_KIND, ApiResource
+from capacity.memo import NO_MEMO, Memo
 from capacity.progress import report_progress
 from capacity.sources.apiserver.client import TRIES, ApiConnectionError, ApiStatusError, Client, LogIn, Peek
 from capacity.sources.store import ObjectStore
@@ -113,7 +114,7 @@ class Lister:
         self.store.forget(kind)
         self.unread.pop(kind, None)
 
-    def cluster(self, taken_at: datetime, notices: Iterable[ClusterWarning] = ()) -> ClusterState:
+    def cluster(self, taken_at: datetime, notices: Iterable[ClusterWarning] = (), memo: Memo = NO_MEMO) -> ClusterState:
         unread = [kind for kind in API_RESOURCES if kind in self.unread]
         return self.store.cluster(
             taken_at,
@@ -122,6 +123,7 @@ class Lister:
             notices=[*(self.unread[kind] for kind in unread if not kind.add_on), *notices],
             # Without their claims, every device would look free.
             with_devices=RESOURCE_OF_KIND["ResourceClaim"] not in unread,
+            memo=memo,
         )
 
 

@@ -45,13 +45,13 @@ def waits_since(previous: datetime, analysis: Analysis, recorded_starts: Recorde
     ]
     if not new:
         return Counter()
-    kinds = {id(holding.pod): holding.kind.key for holding in analysis.holdings}
+    kinds = {holding.pod.key: holding.kind.key for holding in analysis.holdings if holding.pod}
     submitted, found = _submissions(new, analysis.cluster.runs, recorded_starts), Counter[PodWait]()
     for pod in new:
         if pod.started and pod.created:
             origins = pod.created, min(submitted.get(id(pod), pod.created), pod.created)
             own, total = (int(float(f"{max((pod.started - each).total_seconds(), 0):.3g}")) for each in origins)
-            day, gpu = pod.started.astimezone(UTC).date(), kinds.get(id(pod), "")
+            day, gpu = pod.started.astimezone(UTC).date(), kinds.get(pod.key, "")
             found[PodWait(day, pod.namespace, gpu, pod.top_level, pod.owner or "", own, total)] += 1
     return found
 

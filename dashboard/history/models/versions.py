@@ -10,7 +10,6 @@ from capacity.cluster.pools import size_key
 from capacity.report.analyse import Analysis
 from capacity.report.devices import device_key
 from capacity.report.pending import urgency
-from capacity.report.pods import pod_rows
 from capacity.report.queued import queued_key
 from capacity.report.workloads import WorkloadState
 from capacity.resources.quantity import LARGEST
@@ -125,8 +124,7 @@ class PodVersion(Version):
 
     @staticmethod
     def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        rows = pod_rows(analysis.cluster, analysis.holdings, analysis.pending_analysis.claimed)
-        return ((f"{row.namespace}/{row.name}", row) for row in rows)
+        return ((f"{row.namespace}/{row.name}", row) for row in analysis.pods)
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:

@@ -11,7 +11,6 @@ from capacity.cluster.measurements import CardSample, GpuSamples
 from capacity.report.analyse import analyse
 from capacity.report.faults import PastFault, card_records
 from capacity.report.gpu_map import card_map
-from capacity.report.pods import pod_rows
 from capacity.scheduling.snapshot import SchedulerSnapshot
 from capacity.simulation.defragment import make_plan
 from capacity.wording.faults import health_headline
@@ -60,7 +59,7 @@ def room(cluster):
     """As the GPU row, a namespace, the what-if and the map each have it."""
     got, analysis = report_on(cluster), analyse(cluster)
     (row,), (share,) = got["gpus"], by_name(got["namespaces"])["ml"]["gpus"]
-    pods = pod_rows(cluster, analysis.holdings, analysis.pending_analysis.claimed)
+    pods = analysis.pods
     (kind,) = card_map(analysis.nodes, pods, analysis.devices, (), {}).kinds
     cells = sum(cell.state == "free" for each in kind.nodes for cell in each.cells)
     most = answer_on(cluster, requests={"gpu": 1})["max_replicas"]

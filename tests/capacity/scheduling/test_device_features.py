@@ -5,7 +5,6 @@ import pytest
 from capacity.cluster.codec import pack, unpack
 from capacity.report.analyse import analyse
 from capacity.report.gpu_map import card_map
-from capacity.report.pods import pod_rows
 from capacity.wording.workloads import held_text
 from tests.support.add_ons import cluster_queue, flavor, local_queue
 from tests.support.objects import (
@@ -47,7 +46,7 @@ def served(name, on, *devices):
 
 def cells(*items):
     analysis = analyse(cluster_of(*items))
-    kinds = card_map(analysis.nodes, pod_rows(analysis.cluster, analysis.holdings, {}), analysis.devices, [], {}).kinds
+    kinds = card_map(analysis.nodes, analysis.pods, analysis.devices, [], {}).kinds
     return [[cell.state for cell in kind.nodes[0].cells] for kind in kinds]
 
 

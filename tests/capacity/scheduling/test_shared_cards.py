@@ -4,7 +4,6 @@ import pytest
 
 from capacity.report.analyse import analyse
 from capacity.report.gpu_map import card_map
-from capacity.report.pods import pod_rows
 from tests.support.add_ons import aged
 from tests.support.objects import (
     GIB,
@@ -112,7 +111,7 @@ def test_a_malformed_annotation_costs_only_the_detail(items, code):
 def test_the_map_has_a_cell_for_each_card():
     plain = node("plain", gpus=4, healthy=3), pod("p", "plain", gpus=2)
     analysis = analyse(cluster_of(hami_node(), *SHARES, *plain))
-    kinds = card_map(analysis.nodes, pod_rows(analysis.cluster, analysis.holdings, {}), analysis.devices, [], {}).kinds
+    kinds = card_map(analysis.nodes, analysis.pods, analysis.devices, [], {}).kinds
     assert [(kind.counted, [(cell.state, cell.pod) for cell in kind.nodes[0].cells]) for kind in kinds] == [
         (0, [("requested", "x"), ("partly", "y"), ("unhealthy", None)]),
         (1, [("requested", "p"), ("requested", "p"), ("free", None), ("unhealthy", None)]),

@@ -3,7 +3,7 @@ import json
 from capacity.kube.registry import RESOURCE_OF_KIND
 from capacity.sources.store import ObjectStore
 from tests.support.add_ons import cluster_queue
-from tests.support.objects import NOW, pod
+from tests.support.objects import NOW, node, pod
 
 
 def apply(store, item, *, is_deleted=False):
@@ -33,3 +33,8 @@ def test_shapes_and_labels_are_shared_while_in_use_and_forgotten_after():
     apply(store, pod("twin", cpu=1, labels={"app": "a"}))
     first, second = store.cluster(NOW).pods
     assert first.shape is second.shape and first.labels is second.labels
+
+
+def test_a_resource_that_appears_at_zero_is_a_change():
+    store, with_zero = ObjectStore(), node("a", extra={"example.com/fpga": 0})
+    assert apply(store, node("a")) and apply(store, with_zero) and not apply(store, with_zero)

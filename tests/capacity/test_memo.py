@@ -1,0 +1,109 @@
+"""A pass that reuses the one before gives what a first pass gives."""
+
+import json
+import random
+from dataclasses import fields
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from capacity.cluster.measurements import CardSample, GpuSamples
+from capacity.kube.registry import RESOURCE_OF_KIND
+from capacity.memo import NO_MEMO, Memo
+from capacity.report.analyse import analyse
+from capacity.serialization import to_json
+from capacity.sources.demo import dcgm, demo_objects
+from capacity.sources.demo.objects import DemoClock
+from capacity.sources.store import ObjectStore
+from tests.support.objects import NOW, ask_for, device, device_claim, device_slice, gpu_class, node, pod, using
+
+
+class Followed:
+    def __init__(self):
+        self.store, self.memo, self.held = ObjectStore(), Memo(), {}
+
+    def change_to(self, items):
+        now = {(each["kind"], *map(each["metadata"].get, ("namespace", "name"))): json.dumps(each) for each in items}
+        for key in self.held.keys() | now.keys():
+            if self.held.get(key) != now.get(key):
+                text = now.get(key) or self.held[key]
+                version = json.loads(text)["apiVersion"].rpartition("/")[2]
+                self.store.apply(RESOURCE_OF_KIND[key[0]], text.encode(), version, is_deleted=key not in now)
+        self.held = now
+
+    def analysed(self, at=NOW, measure=lambda _: None):
+        """Checked against a pass without a memo."""
+        states = (self.store.cluster(at, memo=memo) for memo in (self.memo, NO_MEMO))
+        reused, fresh = (replace(state, gpu_samples=measure(state)) for state in states)
+        reused, fresh = analyse(reused, None, self.memo), analyse(fresh, None)
+        assert reused.cluster == fresh.cluster
+        for name in {each.name for each in fields(fresh)} - {"cluster", "memo", "pending_analysis", "backlog"}:
+            assert to_json(getattr(reused, name)) == to_json(getattr(fresh, name)), name
+        assert to_json([*reused.pods]) == to_json([*fresh.pods])
+        return reused
+
+
+def disturbed(items, dice):
+    for each in items:
+        if (roll := dice.random()) < 0.03:
+            continue
+        if roll < 0.06:
+            each["metadata"].setdefault("annotations", {})["owner"] = dice.choice(["ml", "web"])
+        if roll < 0.1 and each["kind"] == "Node":
+            each.setdefault("spec", {})["unschedulable"] = True
+        if each["kind"] in RESOURCE_OF_KIND:
+            yield each
+
+
+def test_after_seeded_changes_to_the_demo():
+    followed, dice, at = Followed(), random.Random(1), NOW
+    for _ in range(5):
+        clock = DemoClock(1, NOW, at := at + timedelta(minutes=dice.choice([0, 1, 20, 90])))
+        followed.change_to(disturbed(json.loads(json.dumps(demo_objects(clock))), dice))
+        followed.analysed(at, lambda state, clock=clock: dcgm.samples(state, clock))
+
+
+def test_only_what_changed_is_made_again():
+    followed, same = Followed(), [node("a", gpus=8), node("b", gpus=8), pod("stays", "a", gpus=1)]
+    same[-1]["metadata"]["creationTimestamp"] = NOW.isoformat()
+    followed.change_to([*same, pod("goes", "b", gpus=1)])
+    first = followed.analysed()
+    rows = [*first.pods]
+    followed.change_to([*same, pod("comes", "b", gpus=2)])
+    second = followed.analysed()
+    assert [one is other for one, other in zip(first.nodes, second.nodes, strict=True)] == [True, False]
+    for before, after in (first.workloads, second.workloads), (rows, second.pods):
+        assert [row.name for row in after if any(row is each for each in before)] == ["stays"]
+    assert second.cluster.runs[0] is first.cluster.runs[0]
+    assert {key for _, table in followed.memo._tables.values() for key in table if "goes" in str(key)} == set()
+
+
+CLAIMED = [gpu_class(), device_slice("a", device("gpu-0"))]
+HELD = device_claim("c", ask_for(1), holds=("a", "gpu-0"))
+RUNNING = pod("p", "a", gpus=1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ([node("a", gpus=1, zone="x"), RUNNING], [node("a", gpus=1, zone="y"), RUNNING]),
+        ([node("a")], [node("a", extra={"example.com/fpga": 0})]),
+        ([node("a"), *CLAIMED], [node("a"), *CLAIMED, HELD]),
+        ([node("a"), *CLAIMED, HELD], [node("a"), *CLAIMED, HELD, pod("far", "gone", **using("c"))]),
+    ],
+    ids=["a node's domain", "a resource at zero", "a claim", "a claim's user"],
+)
+def test_a_change_beside_the_pods_is_seen(before, after):
+    followed = Followed()
+    for items in before, after:
+        followed.change_to(items)
+        followed.analysed()
+
+
+def test_a_card_turns_idle_as_time_passes():
+    followed = Followed()
+    followed.change_to([node("a", gpus=1), RUNNING | {"status": {"phase": "Running", "startTime": NOW.isoformat()}}])
+    use = GpuSamples((CardSample("GPU-0", hosts=("a",), pods=(("ml", "p"),), utilization=0, quiet=True),), 3600)
+    found = [followed.analysed(NOW + timedelta(hours=hours), lambda _: use).measured for hours in (0, 2)]
+    assert found[0] != found[1]
