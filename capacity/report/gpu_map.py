@@ -1,11 +1,10 @@
 """A picture of every GPU: for each kind its nodes by rack, and for each node a cell per card."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from capacity.report.devices import DeviceRow
 from capacity.report.nodes import GpuCounts, NodeRow
@@ -28,7 +27,16 @@ class GpuHolder(Struct, frozen=True, gc=False):
     top_level: str | None = None
 
 
-class MapCell(Struct, frozen=True, omit_defaults=True):
+class GpuHost(Struct, frozen=True, gc=False):
+    """The same of a NodeRow."""
+
+    name: str
+    open: bool
+    gpus: list[GpuCounts]
+    domains: dict[str, str] = {}
+
+
+class MapCell(Struct, frozen=True, gc=False, omit_defaults=True):
     state: CellState
     namespace: str | None = None
     pod: str | None = None
@@ -71,11 +79,13 @@ class CardMap(Struct, frozen=True):
     workloads: list[MappedWorkload]
 
 
-_DrawnNode = tuple[NodeRow, GpuCounts, list[MapCell]]
+_DrawnNode = tuple[NodeRow | GpuHost, GpuCounts, list[MapCell]]
+_Holding = tuple[str, str, int]  # A pod's namespace and name, and how many it holds.
+_WorkloadPlaces = Mapping[tuple[str | None, str | None], int]  # By pod.
 
 
 def card_map(
-    nodes: Iterable[NodeRow],
+    nodes: Iterable[NodeRow | GpuHost],
     pods: Iterable[PodRow | GpuHolder],
     devices: Iterable[DeviceRow],
     domains: Sequence[TopologyRow],
@@ -89,24 +99,20 @@ def card_map(
         ref = pod.top_level or pod.workload or f"Pod/{pod.name}"
         workload_of[pod.namespace, pod.name] = workloads.setdefault((pod.namespace, ref), len(workloads))
         for held in pod.gpus:
-            holders[pod.node, held.key].append((pod, held.count))
+            holders[pod.node, held.key].append((pod.namespace, pod.name, held.count))
     for device in devices:
         cards[device.node, device.key].append(device)
     kinds: dict[str, list[_DrawnNode]] = defaultdict(list)
     counted: Counter[str] = Counter()
     for node in nodes:
         for gpus in node.gpus:
-            known = cards.get((node.name, gpus.key), [])
+            known = cards.get((node.name, key := gpus.key), [])
             if _tells_all(known, gpus):
-                cells = [_card_cell(device, node) for device in known]
+                cells = [_card_cell(device, node.open, workload_of) for device in known]
             else:
-                cells = list(_counted_cells(gpus, holders.get((node.name, gpus.key), ()), known))
-                counted[gpus.key] += 1
-            cells = [
-                replace(cell, workload=workload_of.get((cell.namespace, cell.pod))) if cell.pod else cell
-                for cell in cells[:MAX_CELLS_PER_NODE]
-            ]
-            kinds[gpus.key].append((node, gpus, cells))
+                cells = _counted_cells(gpus, holders.get((node.name, key), ()), known, workload_of)
+                counted[key] += 1
+            kinds[key].append((node, gpus, cells[:MAX_CELLS_PER_NODE]))
     return CardMap(
         [_kind_map(key, counted[key], own, rack_level(levels_of(own[0][1], domains))) for key, own in kinds.items()],
         [MappedWorkload(*each, owners.get(each)) for each in workloads],
@@ -135,38 +141,48 @@ def _tells_all(known: Sequence[DeviceRow], gpus: GpuCounts) -> bool:
     return known[0].source != "dcgm" or seen == (gpus.capacity, gpus.requested, gpus.unhealthy)
 
 
-def _card_cell(device: DeviceRow, node: NodeRow) -> MapCell:
+def _card_cell(device: DeviceRow, node_is_open: bool, workload_of: _WorkloadPlaces) -> MapCell:
     holder = max(device.holders or (), key=lambda each: each.memory or 0, default=None)
+    is_open = node_is_open and not device.closed_by
+    state: CellState
     if device.healthy is False:
         if device.source == "hami":
             return MapCell("unhealthy")
-        return MapCell("faulty", holder.namespace or None, holder.name) if holder else MapCell("faulty")
-    is_open = node.open and not device.closed_by
+        state = "faulty"
+    elif holder is None:
+        state = "free" if is_open else "unavailable"
+    elif device.use and device.use.idle:
+        state = "idle"
+    else:
+        state = "partly" if device.source != "dcgm" and device.memory_free and is_open else "requested"
     if holder is None:
-        return MapCell("free" if is_open else "unavailable")
-    if device.use and device.use.idle:
-        return MapCell("idle", holder.namespace or None, holder.name)
-    has_room = device.source != "dcgm" and device.memory_free and is_open
-    return MapCell("partly" if has_room else "requested", holder.namespace or None, holder.name)
+        return MapCell(state)
+    pod = holder.namespace or None, holder.name
+    return MapCell(state, *pod, workload_of.get(pod))
 
 
 def _counted_cells(
-    gpus: GpuCounts, pods: Sequence[tuple[PodRow | GpuHolder, int]], known: Sequence[DeviceRow]
-) -> Iterator[MapCell]:
+    gpus: GpuCounts, pods: Sequence[_Holding], known: Sequence[DeviceRow], workload_of: _WorkloadPlaces
+) -> list[MapCell]:
     """Cells that none of these `pods` accounts for are held by pods that the reader may not see."""
-    idle = Counter((each.namespace, each.name) for d in known if d.use and d.use.idle for each in d.holders or ())
-    faulty = Counter((each.namespace, each.name) for d in known if d.healthy is False for each in d.holders or ())
-    for pod, count in sorted(pods, key=lambda held: (held[0].namespace, held[0].name)):
-        broken = count if gpus.failed >= gpus.capacity > 0 else faulty[pod.namespace, pod.name]
+    idle = [(each.namespace, each.name) for d in known if d.use and d.use.idle for each in d.holders or ()]
+    faulty = [(each.namespace, each.name) for d in known if d.healthy is False for each in d.holders or ()]
+    cells: list[MapCell] = []
+    unheld, all_failed = gpus.requested, gpus.failed >= gpus.capacity > 0
+    for namespace, name, count in sorted(pods):
+        pod, unheld = (namespace, name), unheld - count
+        workload, broken, unused = workload_of[pod], count if all_failed else faulty.count(pod), idle.count(pod)
         for place in range(min(count, MAX_CELLS_PER_NODE)):
-            state: CellState = "idle" if place < idle[pod.namespace, pod.name] else "requested"
-            yield MapCell("faulty" if place < broken else state, pod.namespace, pod.name)
-    unheld: dict[CellState, int] = {
-        "requested": max(gpus.requested - sum(count for _, count in pods), 0),
+            state: CellState = "faulty" if place < broken else "idle" if place < unused else "requested"
+            cells.append(MapCell(state, namespace, name, workload))
+    rest: dict[CellState, int] = {
+        "requested": unheld,
         "free": gpus.usable,
         "faulty": gpus.faulty,
         "unavailable": gpus.unavailable,
-        "unhealthy": max(gpus.unhealthy - gpus.overcommitted, 0),
+        "unhealthy": gpus.unhealthy - gpus.overcommitted,
     }
-    for state, count in unheld.items():
-        yield from [MapCell(state)] * min(count, MAX_CELLS_PER_NODE)
+    for state, count in rest.items():
+        if count > 0:
+            cells += [MapCell(state)] * min(count, MAX_CELLS_PER_NODE)
+    return cells
