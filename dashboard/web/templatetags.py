@@ -1,5 +1,6 @@
 """Tags and filters for every template. They only format: each figure comes from `capacity`."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -8,8 +9,8 @@ from urllib.parse import urlencode
 from django import template
 from django.urls import NoReverseMatch, reverse
 from django.utils import timezone
-from django.utils.html import format_html
-from django.utils.safestring import SafeString
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
 
 from capacity.accelerators import is_gpu
 from capacity.accelerators.model_names import models_named
@@ -111,6 +112,12 @@ def verdict_name(verdict: Verdict) -> str:
 @register.filter
 def verdict_meaning(verdict: Verdict) -> str:
     return VERDICTS[verdict][1]
+
+
+@register.filter
+def with_commands(text: object) -> str:
+    """Messages are shared with the API, where a command stands in backquotes."""
+    return mark_safe(re.sub(r"`(headroom [a-z]+)`", r"<code>\1</code>", escape(text)))
 
 
 @register.simple_tag(takes_context=True)

@@ -63,6 +63,7 @@ def cluster_page(template: str, section: str) -> Callable[[Callable[..., Context
                 return render(request, "pages/no_snapshot.html", context)
             except InputError as error:
                 context |= {"problem": error, "refusal": _REFUSALS.get(type(error))}
+                context["is_busy"] = isinstance(error, BusyError)
                 return render(request, "pages/problem.html", context, status=status_of(error))
             if isinstance(built, HttpResponse):
                 return built

@@ -36,6 +36,7 @@ def test_large_reads_wait_for_a_place_and_are_made_once(large, client):
 
     for url, reply in replies(shared + own, busy=True).items():
         assert (reply.status_code, b"is busy with" in reply.content) == (503, True), url
+    assert f'href="{PAGES}usage/?by=owner">Try again' in replies(shared, busy=True)[f"{PAGES}usage/?by=owner"].text
     usual = [PAGES, f"{PAGES}pods/", f"{PAGES}forecast/", f"{API}gpu-map/", f"{API}pods/?format=csv&page=1"]
     assert {reply.status_code for reply in replies(usual, busy=True).values()} == {200}
 

@@ -48,6 +48,7 @@ def test_work_beyond_its_budget_is_refused_everywhere_and_tried_once(cluster, cl
     }.items():
         page = client.get(PAGES + path)
         assert (page.status_code, b"HEADROOM_WHATIF_SECONDS" in page.content) == (status, True), path
+        assert b"<code>headroom " in page.content and b"`headroom" not in page.content, path
     (row,) = client.get("/api/v1/fleet/?gpu=1").json()["results"]
     assert row["room"] == "unknown" and "CPU time" in row["why"]
     rule = AlertRule(pk=1, query={"requests": {"gpu": 1}}, subject="1 GPU")

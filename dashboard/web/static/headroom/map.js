@@ -144,7 +144,7 @@ async function drawMaps() {
   try {
     map = await (await fetch(settings.map)).json();
   } catch {}
-  if (!map?.kinds) return holders.forEach((holder) => holder.replaceChildren(make("p", "map-caption", "The map could not be loaded.")));
+  if (!map?.kinds) return holders.forEach((holder) => holder.replaceChildren(make("p", "map-caption", map?.detail ?? "The map could not be loaded.")));
 
   const shown = map.kinds.filter((kind) => holders.some((holder) => holder.dataset.kind === kind.key));
   const { classOf, key } = colouring(settings.colour, shown, map.workloads);
