@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from capacity.cluster.nodes import HOSTNAME, KARPENTER_POOL
-from capacity.resources.names import NVIDIA_GPU
+from capacity.cluster.nodes import HAMI_REGISTER, HOSTNAME, KARPENTER_POOL
+from capacity.resources.names import HAMI_MEMORY, NVIDIA_GPU
 
 Item = dict[str, Any]
 # Changes a pod, given its number and the node that it runs on or is meant for, and returns the objects that it needs.
 Trait = Callable[[Item, int, int], list[Item]]
 
 KUEUE, DRA, STORAGE = "kueue.x-k8s.io/v1beta2", "resource.k8s.io/v1", "storage.k8s.io/v1"
+VOLCANO = "scheduling.volcano.sh/v1beta1"
 PRODUCT, ZONE = "nvidia.com/gpu.product", "topology.kubernetes.io/zone"
 GPU_DRIVER, DISK_DRIVER = "gpu.nvidia.com", "disk.csi.example.com"
 MODELS = ("H100", "A100", "L40S", "L4")
@@ -216,6 +217,78 @@ def queued(nodes: int) -> list[Item]:
     return items
 
 
+def tainted(nodes: int) -> list[Item]:
+    """Pools of 5 nodes with a taint each. A third of the pending pods name a node that is gone."""
+
+    def taint(node: int) -> Item:
+        return {"key": f"example.com/purpose-{node // 5 % 10}", "value": f"pool-{node // 5}", "effect": "NoSchedule"}
+
+    def in_pool(pod: Item, number: int, node: int) -> list[Item]:
+        spec, pool = pod["spec"], str(node // 5)
+        spec["tolerations"] = [taint(node)]
+        is_lost = "nodeName" not in spec and not number % 3
+        spec["nodeSelector"] = {HOSTNAME: _name(nodes + node)} if is_lost else {"example.com/pool": pool}
+        return []
+
+    own = list(_nodes(nodes))
+    for number, node in enumerate(own):
+        node["metadata"]["labels"]["example.com/pool"] = str(number // 5)
+        node["spec"] = {"taints": [taint(number)]}
+    return [*own, *_pods(nodes, in_pool)]
+
+
+def gangs(nodes: int) -> list[Item]:
+    """Every two pods are a Volcano gang. Those that wait each have a size of their own."""
+
+    def in_gang(pod: Item, number: int, node: int) -> list[Item]:
+        name, metadata = f"gang-{number // 2}", pod["metadata"]
+        metadata["annotations"] = {"scheduling.k8s.io/group-name": name}
+        metadata["ownerReferences"] = [{"kind": "PyTorchJob", "name": name, "controller": True}]
+        pod["spec"]["schedulerName"] = "volcano"
+        if not (is_running := "nodeName" in pod["spec"]):
+            pod["spec"]["containers"][0]["resources"]["requests"]["memory"] = f"{4096 + number // 2}Mi"
+        spec, status = {"minMember": 2, "queue": "default"}, {"phase": "Running" if is_running else "Inqueue"}
+        return [] if number % 2 else [_item(VOLCANO, "PodGroup", name, metadata["namespace"], spec=spec, status=status)]
+
+    return [_item(VOLCANO, "Queue", "default", status={"state": "Open"}), *plain(nodes, in_gang)]
+
+
+def _ranked(pod: Item, number: int, node: int) -> list[Item]:
+    """Every workload has its own priority, and every tenth pending pod is nominated for a node."""
+    pod["spec"]["priority"] = number // REPLICAS * 7919 % 10_000
+    if "nodeName" not in pod["spec"] and not number % REPLICAS:
+        pod["status"]["nominatedNodeName"] = _name(node)
+    return []
+
+
+def hami(nodes: int) -> list[Item]:
+    """HAMi shares out every card, and each workload asks for its own amount of a card's memory."""
+
+    def with_share(pod: Item, number: int, node: int) -> list[Item]:
+        spec, mebibytes = pod["spec"], 1000 + number // REPLICAS * 7919 % 79_000
+        if (limits := spec["containers"][0]["resources"]["limits"]).get(NVIDIA_GPU):
+            limits[HAMI_MEMORY], spec["schedulerName"] = str(mebibytes), "hami-scheduler"
+            held = {"hami.io/vgpu-devices-allocated": f"GPU-{node}-{number // nodes},NVIDIA,{mebibytes},0:;"}
+            pod["metadata"]["annotations"] = held if "nodeName" in spec else {}
+        return []
+
+    own = list(_nodes(nodes))
+    for number in filter(_model, range(nodes)):
+        cards = "".join(f"GPU-{number}-{card},10,81920,100,NVIDIA-{_model(number)},0,true:" for card in range(8))
+        own[number]["metadata"]["annotations"] = {HAMI_REGISTER: cards}
+        own[number]["status"]["allocatable"][NVIDIA_GPU] = "80"
+    return [*own, *_pods(nodes, with_share)]
+
+
+def combined(nodes: int) -> list[Item]:
+    """Zonal volumes, anti-affinity, spread and priorities at once."""
+    items = volumes(nodes, local=False)
+    for number, pod in enumerate(each for each in items if each["kind"] == "Pod"):
+        for trait in (_apart, _spread, _ranked):
+            trait(pod, number, number % nodes)
+    return items
+
+
 CLUSTERS: dict[str, Callable[[int], list[Item]]] = {
     "plain": plain,
     "unique": partial(plain, trait=_unique),
@@ -228,4 +301,9 @@ CLUSTERS: dict[str, Callable[[int], list[Item]]] = {
     "local": partial(volumes, local=True),
     "dra": partial(claimed, partitioned=False),
     "partitions": partial(claimed, partitioned=True),
+    "tainted": tainted,
+    "gangs": gangs,
+    "priorities": partial(plain, trait=_ranked),
+    "hami": hami,
+    "combined": combined,
 }

@@ -47,7 +47,7 @@ def take(
     for request in requests:
         groups = defaultdict(list)
         for card in sorted(among, key=lambda card: left[card].memory):
-            if _fits(card, left[card], request.share_of(card.devmem), selector):
+            if fits(card, left[card], request.share_of(card.devmem), selector):
                 groups[card.numa if selector.same_numa else 0].append(card)
         if not (fitting := next((each for each in groups.values() if len(each) >= request.cards), None)):
             return None
@@ -67,16 +67,15 @@ def is_open(card: RegisteredCard) -> bool:
     return card.health and not card.cordoned
 
 
-def _fits(card: RegisteredCard, left: CardShare, wanted: CardShare, selector: CardSelector) -> bool:
-    """All of a card's cores mean the card to itself, unless HAMi scales them up."""
-    must_be_idle = selector.idle_only or (wanted.cores >= 100 and card.devcore <= 100)
-    has_cores = left.cores >= wanted.cores or not card.devcore
-    is_idle = left.slots == card.count
-    return _has_room(card, left) and left.memory >= wanted.memory and has_cores and (is_idle or not must_be_idle)
+def fits(card: RegisteredCard, left: CardShare, wanted: CardShare, selector: CardSelector) -> bool:
+    """All of a card's cores mean the card to itself, unless HAMi scales them up. The numbers may be arrays."""
+    may_share = (not selector.idle_only) & ((wanted.cores < 100) | (card.devcore > 100))
+    has_cores = (left.cores >= wanted.cores) | (card.devcore == 0)
+    return _has_room(card, left) & (left.memory >= wanted.memory) & has_cores & (may_share | (left.slots == card.count))
 
 
 def _has_room(card: RegisteredCard, left: CardShare) -> bool:
-    return left.slots > 0 and left.memory > 0 and (left.cores > 0 or not card.devcore)
+    return (left.slots > 0) & (left.memory > 0) & ((left.cores > 0) | (card.devcore == 0))
 
 
 def _less(left: CardShare, taken: CardShare) -> CardShare:

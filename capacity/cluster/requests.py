@@ -37,8 +37,8 @@ def pod_total(
         if container.is_init and not container.is_sidecar:
             starting = starting.max(running + container.amounts)
         else:
-            running = running + container.amounts if running else container.amounts
-    total = running.max(starting) if starting else running
+            running = container.amounts if running is NOTHING else running + container.amounts
+    total = running if starting is NOTHING else running.max(starting)
     if pod_level:
         total = total.merge(pod_level.only(n for n in pod_level if n in (CPU, MEMORY) or n.startswith("hugepages-")))
     if overhead:

@@ -2,6 +2,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
+from operator import attrgetter
 from sys import intern
 from typing import Any
 
@@ -129,6 +130,7 @@ class _EndedPod(Wire, frozen=True):
 _decode_volumes, _decode_resources, _decode_ended = Decoder(_PodVolumes), Decoder(_PodResources), Decoder(_EndedPod)
 _decode_environments = Decoder(_PodEnvironments)
 _encode = msgspec.json.Encoder().encode
+_is_ephemeral = attrgetter("ephemeral")
 
 
 @cache
@@ -167,18 +169,18 @@ class PodReader:
         unready = infeasible = False
         message = None
         for condition in status.conditions:
-            if condition.type == "Ready":
+            if (about := condition.type) == "Ready":
                 unready = condition.status != "True"
-            elif condition.type == "PodResizePending":
+            elif about == "PodResizePending":
                 infeasible = condition.reason == "Infeasible"
-            elif not node and condition.type == "PodScheduled":
+            elif not node and about == "PodScheduled":
                 message = condition.message or None
 
         statuses = status.init_container_statuses + status.container_statuses if node else ()
         key = _encode((spec, statuses, infeasible))
         if (known := self._shapes.get(key)) is None:
             shape = shape_of(spec, statuses, resize_infeasible=infeasible)
-            has_ephemeral = any(volume.ephemeral for volume in spec.volumes)
+            has_ephemeral = any(map(_is_ephemeral, spec.volumes))
             known = self._shapes[key] = self._distinct.setdefault(to_json(shape), shape), has_ephemeral
         shape, has_ephemeral = known
         if has_ephemeral:

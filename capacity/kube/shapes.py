@@ -38,6 +38,7 @@ from capacity.resources.names import (
 from capacity.resources.quantity import Quantity
 
 _PER_CONTAINER = (NVIDIA_GPU, f"{NVIDIA_GPU}.shared", *HAMI_RESOURCES, VOLCANO_VGPU, *VOLCANO_RESOURCES)
+_ASKS_PER_CONTAINER = re.compile("|".join(map(re.escape, _PER_CONTAINER)).encode())
 _ONE_POD = Resources({PODS: 1})
 _CPU_IN_BYTES = re.compile(r"([\d.]+)(Mi?|Gi?)")
 _LONGEST_SHARED = 2048  # Bytes. Manifests come from users, so what is kept of them is bounded.
@@ -72,7 +73,7 @@ def _size_of(spec: PodSpec, statuses: Sequence[ContainerStatus] = (), resize_inf
                 _without_classes(limits) if names_class else limits,
                 Resources.parse(spec.overhead),
                 tuple(_unit_typos(spec)),
-                _gpu_containers(spec),
+                _gpu_containers(spec) if _ASKS_PER_CONTAINER.search(key) else (),
                 tuple(_classes_as_claims(spec)) if names_class else (),
             )
         )
@@ -83,6 +84,13 @@ def shape_of(spec: PodSpec, statuses: Sequence[ContainerStatus] = (), *, resize_
     affinity, node_rule = spec.affinity, spec.affinity.node_affinity.required
     terms = affinity.pod_affinity.required + affinity.pod_anti_affinity.required
     size = _size_of(spec, statuses, resize_infeasible)
+    claims, has_local_data = [], False
+    disks: list[InlineDisk] = []
+    for volume in spec.volumes:
+        if volume.persistent_volume_claim:
+            claims.append(volume.persistent_volume_claim.claim_name)
+        disks += _disks(volume)
+        has_local_data |= volume.empty_dir is not None or volume.host_path is not None
     return PodShape(
         requests=size.requests,
         limits=size.limits,
@@ -92,22 +100,22 @@ def shape_of(spec: PodSpec, statuses: Sequence[ContainerStatus] = (), *, resize_
         priority_class=spec.priority_class_name,
         may_preempt=spec.preemption_policy != "Never",
         scheduler=spec.scheduler_name or DEFAULT_SCHEDULER,
-        gates=tuple(gate.name for gate in spec.scheduling_gates),
+        gates=tuple([gate.name for gate in spec.scheduling_gates]) if spec.scheduling_gates else (),
         tolerations=spec.tolerations,
-        node_selector=equal_to(spec.node_selector),
+        node_selector=equal_to(spec.node_selector) if spec.node_selector else (),
         node_terms=None if node_rule is None else node_rule.node_selector_terms,
         host_ports=tuple(_host_ports(spec)),
         affinity=tuple(map(_pod_term, affinity.pod_affinity.required)),
         anti_affinity=tuple(map(_pod_term, affinity.pod_anti_affinity.required)),
-        spread=tuple(_spread(spec)),
-        claims=tuple(each.persistent_volume_claim.claim_name for each in spec.volumes if each.persistent_volume_claim),
-        disks=tuple(disk for volume in spec.volumes for disk in _disks(volume)),
+        spread=tuple(_spread(spec)) if spec.topology_spread_constraints else (),
+        claims=tuple(claims),
+        disks=tuple(disks),
         device_claims=device_claims(spec, ()) if spec.resource_claims else size.class_claims,
         gpu_containers=size.gpu_containers,
         node_features=tuple(_node_features(spec)),
-        has_local_data=any(each.empty_dir is not None or each.host_path is not None for each in spec.volumes),
+        has_local_data=has_local_data,
         has_deadline=spec.active_deadline_seconds is not None,
-        looks_across_namespaces=any(term.namespaces or term.namespace_selector is not None for term in terms),
+        looks_across_namespaces=any(map(_looks_across_namespaces, terms)),
     )
 
 
@@ -137,8 +145,8 @@ def _without_classes(requests: Resources) -> Resources:
 
 
 def _node_features(spec: PodSpec) -> Iterator[str]:
-    rules = (rule for each, _, _ in _containers(spec) for rule in each.restart_policy_rules)
-    if any(rule.action == "RestartAllContainers" for rule in rules):
+    actions = [rule.action for each in spec.init_containers + spec.containers for rule in each.restart_policy_rules]
+    if "RestartAllContainers" in actions:
         yield "RestartAllContainersOnContainerExits"
     if spec.host_network and not spec.host_users:
         yield "UserNamespacesHostNetworkSupport"
@@ -159,16 +167,16 @@ def while_resizing(shape: PodShape, spec: PodSpec, status: ContainerStatus, *, i
 def _gpu_containers(spec: PodSpec) -> tuple[Resources, ...]:
     running = [each for each, is_init, is_sidecar in _containers(spec) if is_sidecar or not is_init]
     stated = [each.resources.limits | each.resources.requests for each in running]
-    if all(each.keys().isdisjoint(_PER_CONTAINER) for each in stated):
-        return ()
     own = [{name: each[name] for name in _PER_CONTAINER if name in each} for each in stated]
     return tuple(Resources.parse(each) for each in own if each) if sum(map(len, own)) > 1 else ()
 
 
-def _containers(spec: PodSpec) -> Iterator[tuple[WireContainer, bool, bool]]:
+def _containers(spec: PodSpec) -> list[tuple[WireContainer, bool, bool]]:
     """Each container in start order, whether it is an init container, and whether it is a sidecar."""
-    yield from ((each, True, each.restart_policy == "Always") for each in spec.init_containers)
-    yield from ((each, False, False) for each in spec.containers)
+    main = [(each, False, False) for each in spec.containers]
+    if not spec.init_containers:
+        return main
+    return [(each, True, each.restart_policy == "Always") for each in spec.init_containers] + main
 
 
 def _requests(
@@ -225,7 +233,7 @@ def _unit_typos(spec: PodSpec) -> Iterator[UnitTypo]:
         return {name: likely_meant(name, quantity) or quantity for name, quantity in quantities.items()}
 
     seen = set()
-    for needs in (*(each.resources for each, _, _ in _containers(spec)), spec.resources):
+    for needs in [each.resources for each in (*spec.init_containers, *spec.containers, spec)]:
         for name, quantity in (needs.limits | needs.requests).items():
             if name not in seen and (meant := likely_meant(name, quantity)):
                 seen.add(name)
@@ -244,6 +252,10 @@ def _pod_term(term: AffinityTerm) -> PodAffinityTerm:
     return PodAffinityTerm(
         term.topology_key, selector_of(term.label_selector), term.namespaces, selector_of(term.namespace_selector)
     )
+
+
+def _looks_across_namespaces(term: AffinityTerm) -> bool:
+    return bool(term.namespaces) or term.namespace_selector is not None
 
 
 def _spread(spec: PodSpec) -> Iterator[TopologySpreadConstraint]:

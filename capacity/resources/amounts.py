@@ -15,7 +15,7 @@ from capacity.resources.names import (
     to_number,
     to_quantity,
 )
-from capacity.resources.quantity import Quantity, QuantityError, parse_quantity
+from capacity.resources.quantity import NANO, Quantity, QuantityError, in_billionths
 
 Factor = int | float | Fraction
 
@@ -53,13 +53,13 @@ class Resources(Mapping[str, int]):
         amounts = {}
         for name, quantity in quantities.items():
             try:
-                value = parse_quantity(quantity)
+                value = in_billionths(quantity)
             except QuantityError as error:
                 raise QuantityError(f"{name}: {error}") from None
-            if value.numerator < 0:
+            if value < 0:
                 raise QuantityError(f"{name}: {quoted(quantity)} is negative")
             steps = steps_per_unit(name) * (finer.get(name, 1) if finer else 1)
-            amounts[name] = -(-value.numerator * steps // value.denominator)
+            amounts[name] = -(-value * steps // NANO)
         return cls._adopt(amounts)
 
     @classmethod

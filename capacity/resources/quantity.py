@@ -17,7 +17,7 @@ _GRAMMAR = re.compile(
     r"(?:[eE](?P<exponent>[+-]?\d{1,9})|(?P<suffix>[KMGTPE]i|[numkMGTPE]|))",
     re.ASCII,
 )
-_NANO = 10**9
+NANO = 10**9
 # With at most 64 digits on each side of the point, any exponent past this gives the cap or one nano-unit.
 _DECISIVE_EXPONENT = 100
 
@@ -31,13 +31,19 @@ def parse_quantity(quantity: Quantity) -> Fraction:
 
     As in Kubernetes, the magnitude is rounded up to a billionth and capped at 2^63 − 1.
     """
+    return Fraction(in_billionths(quantity), NANO)
+
+
+def in_billionths(quantity: Quantity) -> int:
+    if type(quantity) is str:
+        return _parse(quantity)
     if isinstance(quantity, bool) or not isinstance(quantity, str | int | float):
         raise QuantityError(f"{quoted(quantity)} is not a quantity")
     return _parse(str(quantity))
 
 
 @lru_cache(maxsize=65_536)
-def _parse(text: str) -> Fraction:
+def _parse(text: str) -> int:
     parts = _GRAMMAR.fullmatch(text.strip())
     if parts is None:
         raise QuantityError(f"{quoted(text)} is not a quantity; {_advice(text)}")
@@ -48,8 +54,8 @@ def _parse(text: str) -> Fraction:
         power = 10 ** min(abs(exponent), _DECISIVE_EXPONENT)
         numerator, denominator = (power, 1) if exponent >= 0 else (1, power)
     whole, _, decimals = parts["number"].partition(".")
-    nanos = -(-int(whole + decimals) * numerator * _NANO // (denominator * 10 ** len(decimals)))
-    return Fraction(min(nanos, LARGEST * _NANO) * (-1 if parts["sign"] == "-" else 1), _NANO)
+    nanos = -(-int(whole + decimals) * numerator * NANO // (denominator * 10 ** len(decimals)))
+    return min(nanos, LARGEST * NANO) * (-1 if parts["sign"] == "-" else 1)
 
 
 def _advice(text: str) -> str:

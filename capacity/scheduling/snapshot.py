@@ -68,6 +68,12 @@ class SchedulerSnapshot:
     def has_nominated_pods(self) -> bool:
         return bool(self._nominated)
 
+    def unchanged_nodes(self) -> Mask:
+        """Those that were read, and on which no pod has moved and no card is faulty."""
+        unchanged: Mask = padded(self._assumed.generation, self.nodes.size) == 0
+        unchanged[len(self.cluster.nodes) :] = False
+        return unchanged & ~self.nodes.named(self._faulty.cards) if self._faulty.cards else unchanged
+
     def memoize(self, key: Hashable, compute: Callable[[], M]) -> M:
         """For a result that holds until this snapshot changes."""
         if len(memo := self._memo) > CACHED // 4:

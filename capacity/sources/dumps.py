@@ -1,10 +1,13 @@
 """Saved output of kubectl, or of the API server itself."""
 
+import os
 import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +26,7 @@ from capacity.kube.registry import API_RESOURCES, RESOURCE_OF_KIND, resource_of
 from capacity.progress import report_progress
 from capacity.resources.names import PODS
 from capacity.sources.archives import ArchiveReader, is_archive, is_dump_file
+from capacity.sources.long_lists import short_lists
 from capacity.sources.store import ObjectStore
 from capacity.sources.version_skew import kubelet_versions, newest_release
 
@@ -67,6 +71,10 @@ _decode_array = msgspec.json.Decoder(list[Raw]).decode
 
 def read_dumps(paths: Iterable[str], taken_at: datetime) -> ClusterState:
     """Read files, archives, folders and `-` (standard input) as one cluster."""
+    paths = list(paths)
+    if all(path != "-" and os.path.isfile(path) for path in paths):
+        with suppress(InputError, OSError):  # Only the whole file tells whether something is wrong, and on which line.
+            return _cluster_in((piece for path in paths for piece in _pieces(path)), taken_at, None)
     return _cluster_in((file for path in paths for file in _files(path)), taken_at, None)
 
 
@@ -120,6 +128,12 @@ def _files(path: str) -> Iterator[_File]:
     if not files:
         raise InputError(f"{path}: no .json or .yaml files in this folder; make one with: {DUMP_COMMAND}")
     yield from (_named(str(file), found=True) for file in files)
+
+
+def _pieces(path: str) -> Iterator[_File]:
+    report_progress(f"Reading {path}")
+    with Path(path).open("rb") as file:
+        yield from map(partial(_File, path), short_lists(file))
 
 
 def _named(path: str, *, found: bool = False) -> _File:

@@ -3,17 +3,21 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from capacity.accelerators import card_sharing
 from capacity.accelerators.schemes import hami
+from capacity.checkpoints import checkpoint
 from capacity.cluster.nodes import Node
 from capacity.cluster.pods import ANY_CARD, Pod, PodShape
 from capacity.cluster.shared_cards import asks_volcano, card_requests, cards_of
+from capacity.scheduling.card_columns import UNKNOWN, CardColumns, NodeCards
 from capacity.scheduling.filters.plugin import UNCHECKED, Blocker, FilterStatus, ReplicaLimit
 from capacity.scheduling.node_table import UNLIMITED, Counts, Mask
+from capacity.scheduling.overlays import padded
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
 MAX_COPIES_PER_NODE = 1000
-_UNKNOWN = -1
 
 
 def is_hami_node(node: Node) -> bool:
@@ -45,14 +49,14 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
         yield Blocker("card-cordon", closed)
         full &= ~closed
     yield Blocker("card-share", full)
-    if (copies == _UNKNOWN).any() and not (copies > 0).any():
+    if (copies == UNKNOWN).any() and not (copies > 0).any():
         yield UNCHECKED
 
 
 def replica_limits(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[ReplicaLimit]:
     if (nodes := _nodes_for(pod.shape, snapshot)) is not None:
         copies = _copies(pod.shape, MAX_COPIES_PER_NODE, nodes, snapshot)
-        copies[(copies == _UNKNOWN) | ~nodes] = UNLIMITED
+        copies[(copies == UNKNOWN) | ~nodes] = UNLIMITED
         yield ReplicaLimit("GPU memory and cores", copies)
 
 
@@ -72,7 +76,7 @@ def _quota_blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
 def _nodes_for(shape: PodShape, snapshot: SchedulerSnapshot) -> Mask | None:
     """Those whose cards would be shared out to it, if any."""
     nodes = snapshot.nodes.flag(_is_volcano_node if asks_volcano(shape) else is_hami_node)
-    return nodes if nodes.any() and card_requests(shape) else None
+    return nodes if np.count_nonzero(nodes) and card_requests(shape) else None
 
 
 def _allowed(shape: PodShape, snapshot: SchedulerSnapshot, position: int) -> int:
@@ -81,16 +85,44 @@ def _allowed(shape: PodShape, snapshot: SchedulerSnapshot, position: int) -> int
 
 
 def _copies(shape: PodShape, most: int, nodes: Mask, snapshot: SchedulerSnapshot, uncordoned: bool = False) -> Counts:
-    question = "hami", asks_volcano(shape), card_requests(shape), shape.card_selector, most, uncordoned
-    return snapshot.per_node(
-        (question, snapshot.is_repaired), nodes, partial(_on_node, shape, most, snapshot, uncordoned)
-    )
+    requests, selector = card_requests(shape), shape.card_selector
+    question = "hami", asks_volcano(shape), requests, selector, most, uncordoned, snapshot.is_repaired
+    columns, unchanged = _columns(snapshot, uncordoned), snapshot.unchanged_nodes()
+    enough = padded(columns.with_enough(requests, selector), snapshot.nodes.size) * nodes
+
+    def on_node(position: int) -> int:
+        if unchanged[position] and enough[position] != 1:
+            return int(enough[position])
+        if (cards := _cards_on(snapshot, uncordoned, position)) is None:
+            return UNKNOWN
+        left, among = cards.left, card_sharing.selected(selector, cards.usable)
+        for copies in range(most):
+            if (after := card_sharing.take(left, among, requests, selector)) is None:
+                return copies
+            left = after
+        return most
+
+    if most == len(requests) == 1 and not selector.same_numa:
+        return np.where(unchanged, enough, snapshot.per_node(question, nodes & ~unchanged, on_node))
+    return snapshot.per_node(question, nodes, on_node)
 
 
-def _on_node(shape: PodShape, most: int, snapshot: SchedulerSnapshot, uncordoned: bool, position: int) -> int:
+def _columns(snapshot: SchedulerSnapshot, uncordoned: bool) -> CardColumns:
+    def as_read() -> CardColumns:
+        fresh = SchedulerSnapshot(snapshot.index.base)
+        fresh = fresh.without_workloads() if snapshot.emptied else fresh.ignoring_faults()
+        fresh.is_repaired = snapshot.is_repaired
+        shared = np.flatnonzero(fresh.nodes.flag(is_hami_node) | fresh.nodes.flag(_is_volcano_node)).tolist()
+        return CardColumns({node: _cards_on(fresh, uncordoned, node) for node in shared}, fresh.nodes.size)
+
+    return snapshot.index.base.memoize(("cards", snapshot.emptied, snapshot.is_repaired, uncordoned), as_read)
+
+
+def _cards_on(snapshot: SchedulerSnapshot, uncordoned: bool, position: int) -> NodeCards | None:
+    checkpoint()
     node, (bound, assumed) = snapshot.nodes.nodes[position], snapshot.occupants(position)
     if (cards := cards_of(node)) is None or (left := card_sharing.left_on(cards, bound)) is None:
-        return _UNKNOWN
+        return None
     is_new = node.name in snapshot.index.copied_from
     uncordoned = uncordoned or snapshot.emptied
     usable = {
@@ -101,8 +133,4 @@ def _on_node(shape: PodShape, most: int, snapshot: SchedulerSnapshot, uncordoned
     }
     for selector, requests in ((pod.shape.card_selector, card_requests(pod.shape)) for pod in assumed):
         left = card_sharing.take(left, card_sharing.selected(selector, usable), requests, selector) or left
-    among, requests = card_sharing.selected(shape.card_selector, usable), card_requests(shape)
-    for copies in range(most):
-        if (left := card_sharing.take(left, among, requests, shape.card_selector)) is None:
-            return copies
-    return most
+    return NodeCards(left, usable)

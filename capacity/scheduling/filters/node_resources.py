@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,9 +18,11 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
     for resource, asked in _asked(pod):
         free = free_for(pod, resource, snapshot)
         short = free < asked
+        if not np.count_nonzero(short):
+            continue
         if is_extended(resource):
             absent = short & (snapshot.nodes.allocatable(resource) == 0)
-            is_only_claimed = absent.all() and is_gpu(resource) and _has_only_claimed_gpus(snapshot)
+            is_only_claimed = _has_only_claimed_gpus(snapshot) and is_gpu(resource) and absent.all()
             yield Blocker("claims-only" if is_only_claimed else "not-offered", absent, resource)
             short &= ~absent
         yield Blocker("pod-slots" if resource == PODS else "shortage", short, resource, asked, free)
@@ -52,4 +55,9 @@ def _has_only_claimed_gpus(snapshot: SchedulerSnapshot) -> bool:
 def _asked(pod: Pod) -> list[tuple[str, int]]:
     """Asking for nothing passes even on an overcommitted node."""
     requests = pod.shape.requests
-    return [(name, requests[name]) for name in sorted(requests, key=by_importance) if requests[name] > 0]
+    return [(name, asked) for name in _in_order(*requests) if (asked := requests[name]) > 0]
+
+
+@lru_cache(maxsize=256)
+def _in_order(*resources: str) -> list[str]:
+    return sorted(resources, key=by_importance)

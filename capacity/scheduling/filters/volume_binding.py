@@ -15,6 +15,8 @@ from capacity.scheduling.snapshot import SchedulerSnapshot
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
+    if not (pod.shape.claims or pod.shape.new_claims):
+        return
     cluster, waiting = snapshot.cluster, []
     if claims_unknown(pod, cluster):
         yield UNCHECKED
@@ -43,7 +45,7 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
 
 def replica_limits(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[ReplicaLimit]:
     """Where no provisioner can help, each copy of the pod uses up free volumes."""
-    if not (snapshot.cluster.has_listed("StorageClass") and snapshot.cluster.has_listed("PersistentVolume")):
+    if not (pod.shape.new_claims and all(map(snapshot.cluster.has_listed, ("StorageClass", "PersistentVolume")))):
         return
     static = [claim for claim in pod.shape.new_claims if not _provisions(claim, snapshot.cluster)]
     per_class = Counter(claim.storage_class for claim in static)

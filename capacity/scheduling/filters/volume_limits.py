@@ -1,5 +1,6 @@
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -32,26 +33,44 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
         yield UNCHECKED
     if "VolumeAttachment" in cluster.unreadable_kinds:
         yield UNCHECKED
-    for driver, shared, own, slots in _needs(pod, snapshot):
-        yield Blocker("attach-limit", (shared + own > 0) & (shared + own > slots), driver)
+    for driver, disks, own in _needs(pod, cluster):
+        # Most nodes are far from their limit, whoever is evicted or nominated, and whatever is attached already.
+        if (_free_slots(driver, snapshot, local=False) - _nominated_volumes(snapshot) < len(disks) + own).any():
+            needed = _to_attach(disks, snapshot) + own
+            yield Blocker("attach-limit", (needed > 0) & (needed > _free_slots(driver, snapshot, local=True)), driver)
 
 
 def replica_limits(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[ReplicaLimit]:
     if pod.shape.new_claims:
-        for driver, shared, own, slots in _needs(pod, snapshot):
+        for driver, disks, own in _needs(pod, snapshot.cluster):
             if own:
-                yield ReplicaLimit(f"volumes of {driver}", (slots - shared) // own)
+                slots = _free_slots(driver, snapshot, local=True) - _to_attach(disks, snapshot)
+                yield ReplicaLimit(f"volumes of {driver}", slots // own)
 
 
-def _needs(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[tuple[str, Counts, int, Counts]]:
-    """Per driver: existing volumes still to attach on each node, new volumes per copy of the pod, and free slots."""
-    shared = {disk for usage in usages_of(pod) if (disk := _disk_of(usage, snapshot.cluster))}
-    own = Counter(disk.driver for claim in pod.shape.new_claims if (disk := _disk_of_claim(claim, snapshot.cluster)))
+def _needs(pod: Pod, cluster: ClusterState) -> Iterator[tuple[str, list[_Disk], int]]:
+    """Per driver: the pod's existing volumes, and how many new ones each copy of it has."""
+    shared = {disk for usage in usages_of(pod) if (disk := _disk_of(usage, cluster))}
+    own = [disk.driver for claim in pod.shape.new_claims if (disk := _disk_of_claim(claim, cluster))]
     for driver in sorted({disk.driver for disk in shared} | {*own}):
-        to_attach = snapshot.nodes.zeros() + sum(
-            ~_is_in_use(disk, snapshot) for disk in shared if disk.driver == driver
-        )
-        yield driver, to_attach, own[driver], _free_slots(driver, snapshot)
+        yield driver, [disk for disk in shared if disk.driver == driver], own.count(driver)
+
+
+def _to_attach(disks: list[_Disk], snapshot: SchedulerSnapshot) -> Counts:
+    return sum((~_is_in_use(disk, snapshot) for disk in disks), snapshot.nodes.zeros())
+
+
+def _nominated_volumes(snapshot: SchedulerSnapshot) -> Counts:
+    """The most that nominated pods could add on each node."""
+
+    def count() -> Counts:
+        volumes = snapshot.nodes.zeros()
+        for pod in snapshot.cluster.pending:
+            if pod.nominated_node in snapshot.nodes.position:
+                volumes[snapshot.nodes.position[pod.nominated_node]] += len(pod.shape.claims) + len(pod.shape.disks)
+        return volumes
+
+    return snapshot.index.memoize("nominated volumes", count)
 
 
 def _is_in_use(disk: _Disk, snapshot: SchedulerSnapshot) -> Mask:
@@ -68,7 +87,7 @@ def _is_in_use(disk: _Disk, snapshot: SchedulerSnapshot) -> Mask:
     return sum((snapshot.count_on_node(PodsUsing(usage)) for usage in (*claims, *inline)), snapshot.nodes.zeros()) > 0
 
 
-def _free_slots(driver: str, snapshot: SchedulerSnapshot) -> Counts:
+def _free_slots(driver: str, snapshot: SchedulerSnapshot, *, local: bool) -> Counts:
     cluster, index = snapshot.cluster, snapshot.index
 
     def limits() -> Counts:
@@ -84,12 +103,13 @@ def _free_slots(driver: str, snapshot: SchedulerSnapshot) -> Counts:
         return handles
 
     def attached_on(node: int) -> int:
-        disks = (_disk_of(usage, cluster) for pod in snapshot.pods_on(node) for usage in usages_of(pod))
+        pods = snapshot.pods_on(node) if local else chain(*snapshot.occupants(node))
+        disks = (_disk_of(usage, cluster) for pod in pods for usage in usages_of(pod))
         used = {disk.handle for disk in disks if disk and disk.driver == driver}
         return len(used.union(attached.get(snapshot.nodes.nodes[node].name, ())))
 
     attached = {} if snapshot.emptied else index.base.memoize(("attachments", driver), attachments)
-    taken = snapshot.per_node(("attached", driver), snapshot.nodes.every(), attached_on, local=True)
+    taken = snapshot.per_node(("attached", driver), snapshot.nodes.every(), attached_on, local=local)
     return index.memoize(("attach limits", driver), limits) - taken
 
 

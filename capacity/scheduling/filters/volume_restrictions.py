@@ -9,6 +9,8 @@ from capacity.scheduling.snapshot import SchedulerSnapshot
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
+    if not (pod.shape.claims or pod.shape.disks):
+        return
     if claims_unknown(pod, snapshot.cluster):
         yield UNCHECKED
     for claim in _exclusive_claims(pod, snapshot):
@@ -29,4 +31,5 @@ def replica_limits(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[ReplicaLim
 
 def _exclusive_claims(pod: Pod, snapshot: SchedulerSnapshot) -> list[PersistentVolumeClaim]:
     """The scheduler does not check ReadWriteOnce; such a pod is bound, and then fails to start."""
-    return [claim for claim in existing_claims(pod, snapshot.cluster) if "ReadWriteOncePod" in claim.access_modes]
+    claims = existing_claims(pod, snapshot.cluster) if pod.shape.claims else ()
+    return [claim for claim in claims if "ReadWriteOncePod" in claim.access_modes]

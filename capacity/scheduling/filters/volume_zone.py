@@ -17,11 +17,13 @@ _LABELS = {
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
+    if not pod.shape.claims:
+        return
     if volumes_unknown(pod, snapshot.cluster):
         yield UNCHECKED
     nodes = snapshot.nodes
     for claim, volume in volumes_of(pod, snapshot.cluster):
-        for key, newer_key in _LABELS.items():
+        for key, newer_key in _LABELS.items() if volume.labels else ():
             places = tuple(place.strip() for place in volume.labels.get(key, "").split("__"))
             if all(places):
                 as_named, as_newer = (

@@ -1,9 +1,6 @@
 """Mending a node selector or a node affinity."""
 
-import difflib
-import re
-from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,32 +8,37 @@ from numpy.typing import NDArray
 from capacity.checkpoints import checkpoint
 from capacity.cluster.nodes import Node
 from capacity.cluster.selectors import NodeTerm, Requirement
+from capacity.scheduling.fixes.near_misses import KnownNames
 from capacity.scheduling.node_table import CACHED, NodeTable
 
 Costs = NDArray[np.float64]
 
-SAME_LETTERS, NEAR_MISS, OTHER_VALUE, DROPPED = 0.4, 1.0, 5.0, 6.0
-MOST_GUESSED = 10  # Of one requirement's values. Each is compared with every node's.
+OTHER_VALUE, DROPPED = 5.0, 6.0
+LABELS_CACHED = 16
+MOST_GUESSED = 10  # Of one requirement's values.
 
 
 class SelectorSuggester:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._guesses = lru_cache(CACHED)(self._guess)
+        self._values = lru_cache(LABELS_CACHED)(lambda key: KnownNames(filter(None, nodes.domains(key).code_of)))
 
     def _guess(self, need: Requirement) -> dict[Requirement, float]:
         """What may have been meant by a requirement that no node meets."""
         if need.operator not in ("In", "Exists") or self._nodes.matching_requirement(need).any():
             return {}
-        values = [value for value in self._nodes.domains(need.key).code_of if value]
-        if values:
+        if values := self._values(need.key):
             return {
                 Requirement(need.key, "In", (value,)): cost
                 for wrong in need.values[:MOST_GUESSED]
-                for value, cost in _near_misses(wrong, values).items()
+                for value, cost in values.near(wrong).items()
             }
-        keys = sorted({key for node in self._nodes.nodes for key in node.labels})
-        return {Requirement(key, need.operator, need.values): c for key, c in _near_misses(need.key, keys).items()}
+        return {Requirement(key, need.operator, need.values): cost for key, cost in self._keys.near(need.key).items()}
+
+    @cached_property
+    def _keys(self) -> KnownNames:
+        return KnownNames(sorted({key for node in self._nodes.nodes for key in node.labels}))
 
     def costs(self, need: Requirement) -> Costs:
         """What it takes for each node to pass."""
@@ -63,23 +65,3 @@ class SelectorSuggester:
         if need.operator == "In" and need.key in node.labels:
             return Requirement(need.key, "In", (node.labels[need.key],))
         return None
-
-
-def _near_misses(wrong: str, known: Iterable[str]) -> dict[str, float]:
-    """`h100` for `NVIDIA-H100-80GB-HBM3`, or `us-east1a` for `us-east-1a`."""
-    checkpoint()
-    known = list(known)
-    close = difflib.get_close_matches(wrong, known, n=3, cutoff=0.75)
-    found = {name: NEAR_MISS + 0.1 * place for place, name in enumerate(close)}
-    wanted = _words(wrong)
-    for name in known:
-        words = _words(name)
-        if "".join(words) == "".join(wanted):
-            found[name] = SAME_LETTERS
-        elif wanted and {*wanted} <= {*words}:
-            found[name] = (SAME_LETTERS + NEAR_MISS) / 2
-    return found
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", text.lower())
