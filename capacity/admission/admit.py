@@ -101,7 +101,7 @@ def _rank(assignment: Assignment) -> tuple[int, float]:
 
 def _as_created(assignment: Assignment, checks: list[QuotaCheck], quotas: Quotas) -> Assignment:
     """What the API server does to the pods once the queue has let them through."""
-    if quotas.adds_tolerations:
+    if quotas.adds_tolerations():
         sets = (_tolerating(each, extended_resource_tolerations(each.shape)) for each in assignment.workload.pod_sets)
         assignment = assignment._replace(workload=replace(assignment.workload, pod_sets=tuple(sets)))
     if not checks:

@@ -87,7 +87,7 @@ class FlavorAssigner:
         # A quota on what no node offers, such as credits, means that Kueue charges devices under other names.
         covered = (name for group in self._queue.groups for quota in group[:1] for name in quota.nominal)
         renames = all(each.charges is None for each in sets) and any(
-            is_extended(name) and name not in self._quotas.offered and name not in sets[0].shape.requests
+            is_extended(name) and name not in self._quotas.offered() and name not in sets[0].shape.requests
             for name in covered
         )
         for name in sorted(asked, key=by_importance):

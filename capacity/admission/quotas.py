@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from datetime import datetime
-from functools import cached_property
+from functools import cache
 from typing import Self
 
 from capacity.admission.defaults import tolerates_extended_resources
@@ -27,6 +27,9 @@ class Quotas:
         self.cluster, self.flavor_matcher = cluster, FlavorMatcher(cluster)
         self.resource_quotas, self.kueue = ResourceQuotas(cluster), QuotaTree(cluster)
         self.schedulers = SchedulerQueues(cluster)
+        # Worked out when first asked for, and once for all clones.
+        self.adds_tolerations = cache(lambda: tolerates_extended_resources(cluster))
+        self.offered = cache(lambda: frozenset(name for node in cluster.nodes for name in node.capacity))
         self._reservations: dict[str, Sequence[Reservation]] = {}  # By namespace. A release replaces the list.
         for each in cluster.reservations:
             self._reservations[each.namespace] = [*self._reservations.get(each.namespace, ()), each]
@@ -45,14 +48,6 @@ class Quotas:
         other._lines, other._heads = self._lines.copy(), self._heads.copy()
         self._own_lines, other._own_lines = set(), set()
         return other
-
-    @cached_property
-    def adds_tolerations(self) -> bool:
-        return tolerates_extended_resources(self.cluster)
-
-    @cached_property
-    def offered(self) -> frozenset[str]:
-        return frozenset(name for node in self.cluster.nodes for name in node.capacity)
 
     def queues_of(self, namespace: str) -> list[QueueName]:
         """Its ways into Kueue, or else the queues of Volcano and KAI that its work names."""

@@ -28,11 +28,11 @@ class SelectorError(Exception):
     """An expression that cannot be compiled, or that gives neither true nor false."""
 
 
-def selected(expression: str, devices: Iterable[Device]) -> list[Device]:
-    """Devices that agree in all that the expression reads share one evaluation."""
+def selected(expression: str, devices: Iterable[Device]) -> list[bool]:
+    """Whether each is. Devices that agree in all that the expression reads share one evaluation."""
     reads = _ONE_FIELD.findall(expression)
     if len(reads) != len(_DEVICE.findall(expression)):  # It takes a whole map, and may read any part of that.
-        return [device for device in devices if is_selected(expression, device)]
+        return [is_selected(expression, device) for device in devices]
     attributes, capacities = (
         [f"{domain}/{name}" for part, _, domain, name in reads if part == wanted]
         for wanted in ("attributes", "capacity")
@@ -41,11 +41,11 @@ def selected(expression: str, devices: Iterable[Device]) -> list[Device]:
 
     def passes(device: Device) -> bool:
         values = *map(device.attributes.get, attributes), *map(device.capacity.get, capacities)
-        if (key := (device.driver, device.shareable, values)) not in known:
-            known[key] = is_selected(expression, device)
-        return known[key]
+        if (found := known.get(key := (device.id[0], device.shareable, values))) is None:
+            found = known[key] = is_selected(expression, device)
+        return found
 
-    return list(filter(passes, devices))
+    return [*map(passes, devices)]
 
 
 def is_selected(expression: str, device: Device) -> bool:

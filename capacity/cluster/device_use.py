@@ -28,15 +28,14 @@ class DeviceUse(NamedTuple):
         """For a device that the request matches."""
         if device.taints and device.is_closed_to(request.tolerations):
             return False
-        return request.admin or self.has_room(device, share_of(device, request))
+        return request.admin or self.has_room(device, share_of(device, request) if device.shareable else None)
 
     def has_room(self, device: Device, share: Share) -> bool:
-        if device.id in self.whole or (share is None and device.id in self.shared):
-            return False
-        if not (share or device.counters):
-            return True
-        drawn = self.drawn.get
-        return not [key for key, amount, most in self._draws(device, share) if drawn(key, 0) + amount > most]
+        whole, shared, drawn = self
+        for key, amount, most in self._draws(device, share) if share or shared else device.counters:
+            if drawn.get(key, 0) + amount > most:
+                return False
+        return not ((whole and device.id in whole) or (share is None and shared and device.id in shared))
 
     def taking(self, device: Device, share: Share) -> Self:
         drawn = self.drawn
@@ -58,7 +57,7 @@ class DeviceUse(NamedTuple):
         drawn = dict(self.drawn)
         use, count = self._replace(drawn=drawn), 0
         for device in _smallest_first([*devices]):
-            share = share_of(device, request)
+            share = share_of(device, request) if device.shareable else None
             for _ in range(1 if share is None else per_device):
                 if not use.allows(device, request):
                     break
@@ -71,7 +70,7 @@ class DeviceUse(NamedTuple):
 
     def _draws(self, device: Device, share: Share) -> Sequence[tuple[Hashable, int, int]]:
         """Each key, amount and limit. A device draws on its counters once, however many share it."""
-        counters = () if device.id in self.shared else device.counters
+        counters = () if self.shared and device.id in self.shared else device.counters
         if not share:
             return counters
         return [*counters, *(((device.id, name), n, device.capacity.get(name, 0)) for name, n in share.items())]

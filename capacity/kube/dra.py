@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain
 from sys import intern
 from typing import TypeVar
 
+import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
@@ -31,6 +33,7 @@ from capacity.resources.names import is_extended
 from capacity.resources.quantity import Quantity
 
 T = TypeVar("T")
+_encode = msgspec.json.Encoder().encode
 
 
 class ValidRange(Wire, frozen=True):
@@ -100,26 +103,59 @@ class WireSlice(Wire, frozen=True):
 
 
 def device_slice(wire: WireSlice) -> ResourceSlice:
-    spec, devices = wire.spec, tuple(_device(each, wire.spec) for each in wire.spec.devices)
+    spec, reader = wire.spec, _SliceReader(wire.spec)
+    limits = {use.counter: use.amount for use in reader.counters(spec.shared_counters)}
     return ResourceSlice(
-        spec.driver, spec.pool.name, spec.pool.generation, devices, _counters(spec.shared_counters, spec)
+        spec.driver, spec.pool.name, spec.pool.generation, (*map(reader.device, spec.devices),), limits
     )
 
 
-def _device(wire: WireDevice, spec: SliceSpec) -> Device:
-    traits = wire.basic or wire
-    reach, sizes = traits.node_selector or spec.node_selector, _qualified(traits.capacity, spec.driver)
-    return Device(
-        id=(spec.driver, spec.pool.name, wire.name),
-        attributes=_qualified(traits.attributes, spec.driver),
-        capacity=_thousandths(wire.name, {name: each.value for name, each in sizes.items()}),
-        node=traits.node_name or spec.node_name,
-        node_terms=reach.node_selector_terms if reach else None,
-        taints=tuple(DeviceTaint(each.key, each.value, each.effect, each.time_added) for each in traits.taints),
-        shareable=traits.allow_multiple_allocations,
-        policies={name: _policy(name, each.request_policy) for name, each in sizes.items() if each.request_policy},
-        counters=tuple([CounterUse(name, n, 0) for name, n in _counters(traits.consumes_counters, spec).items()]),
-    )
+class _SliceReader:
+    """A card that is cut on demand lists dozens of partitions, which share what they have in common."""
+
+    def __init__(self, spec: SliceSpec) -> None:
+        self._spec = spec
+        self._attributes: dict[bytes, dict[str, Attribute]] = {}
+        self._capacities: dict[bytes, tuple[dict[str, int], dict[str, RequestPolicy]]] = {}
+        self._uses: dict[tuple[str, str, Quantity], CounterUse] = {}
+
+    def device(self, wire: WireDevice) -> Device:
+        traits, spec = wire.basic or wire, self._spec
+        if (attributes := self._attributes.get(key := _encode(traits.attributes))) is None:
+            attributes = self._attributes[key] = _qualified(traits.attributes, spec.driver)
+        if (capacities := self._capacities.get(key := _encode(traits.capacity))) is None:
+            sizes = _qualified(traits.capacity, spec.driver)
+            capacities = self._capacities[key] = (
+                _thousandths(wire.name, {name: each.value for name, each in sizes.items()}),
+                {name: _policy(name, each.request_policy) for name, each in sizes.items() if each.request_policy},
+            )
+        reach = traits.node_selector or spec.node_selector
+        return Device(
+            id=(spec.driver, spec.pool.name, wire.name),
+            attributes=attributes,
+            capacity=capacities[0],
+            node=traits.node_name or spec.node_name,
+            node_terms=reach.node_selector_terms if reach else None,
+            taints=tuple(map(_taint, traits.taints)),
+            shareable=traits.allow_multiple_allocations,
+            policies=capacities[1],
+            counters=self.counters(traits.consumes_counters),
+        )
+
+    def counters(self, sets: Iterable[CounterSet]) -> tuple[CounterUse, ...]:
+        """Without their limits, which another slice may hold."""
+        found = {}
+        for each in sets:
+            for name, counter in each.counters.items():
+                if (use := self._uses.get(key := (each.counter_set or each.name, name, counter.value))) is None:
+                    full = intern(f"{self._spec.driver}/{self._spec.pool.name}/{key[0]}/{name}")
+                    use = self._uses[key] = CounterUse(full, _thousandths("counters", {full: counter.value})[full], 0)
+                found[use.counter] = use
+        return tuple(found.values())
+
+
+def _taint(wire: WireTaint) -> DeviceTaint:
+    return DeviceTaint(wire.key, wire.value, wire.effect, wire.time_added)
 
 
 def _qualified(values: Mapping[str, T], driver: str) -> dict[str, T]:
@@ -153,15 +189,6 @@ def _policy(name: str, wire: WirePolicy) -> RequestPolicy:
     return RequestPolicy(default, values, amount(valid.min), most, amount(valid.step))
 
 
-def _counters(sets: Iterable[CounterSet], spec: SliceSpec) -> dict[str, int]:
-    named = {
-        intern(f"{spec.driver}/{spec.pool.name}/{each.counter_set or each.name}/{name}"): counter.value
-        for each in sets
-        for name, counter in each.counters.items()
-    }
-    return _thousandths("counters", named) if named else {}
-
-
 def current_devices(slices: Iterable[ResourceSlice]) -> Iterator[Device]:
     """Only a pool's highest generation counts. A counter that it does not define has nothing to give."""
     pools: dict[tuple[str, str], dict[int, list[ResourceSlice]]] = {}
@@ -171,7 +198,7 @@ def current_devices(slices: Iterable[ResourceSlice]) -> Iterator[Device]:
         current = generations[max(generations)]
         limits = {name: limit for each in current for name, limit in each.counters.items()}
         devices = {device.id: device for each in current for device in each.devices}.values()
-        uses = {use for device in devices for use in device.counters}  # A card's partitions have most in common.
+        uses = {*chain(*[device.counters for device in devices])}  # A card's partitions have most in common.
         limited = {use: CounterUse(use.counter, use.amount, limits.get(use.counter, 0)) for use in uses}
         for device in devices:
             counters = tuple(map(limited.__getitem__, device.counters))

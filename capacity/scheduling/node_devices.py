@@ -94,14 +94,18 @@ def _once_for_alike(
     def answer(node: int) -> int:
         if (layout := _layout_of(snapshot, node)) is None:
             return on_node(node)
-        if node not in states:
+        matched = [places(layout) for places in matchers]
+        state: Hashable
+        if not any(1 in each for each in matched):  # Then nothing that is taken matters.
+            state = snapshot.nodes.nodes[node].dra_resources
+        elif (state := states.get(node)) is None:
             own = snapshot.nodes.nodes[node]
-            states[node] = (
+            state = states[node] = (
                 layout.key(_use_on(snapshot, node)),
                 own.dra_resources,
                 own.name in snapshot.index.copied_from,
             )
-        key = states[node], *[places(layout) for places in matchers]
+        key = state, *matched
         if (found := known.get(key)) is None:
             found = known[key] = on_node(node)
         return found
@@ -177,8 +181,8 @@ def _find_use(snapshot: SchedulerSnapshot, node: int) -> DeviceUse:
     faulty = snapshot.faulty_cards(node)
     use = DeviceUse(frozenset(each.id for each in own.devices if each.id in faulty)) if faulty else DeviceUse()
     holding, is_copy = cluster.claims_holding, own.name in snapshot.index.copied_from
-    for device in [each for each in devices if each.id in holding and not (is_copy and each.node)]:
-        for claim, share in holding[device.id]:
+    for device in layout.held if (layout := _layout_of(snapshot, node)) else devices:
+        for claim, share in () if is_copy and device.node else holding.get(device.id, ()):
             if stays_allocated(claim):
                 use = use.taking(device, share)
                 kept.add((claim.namespace, claim.name))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -167,16 +168,23 @@ class NodeTable:
                     found[taint].append(index)
         return dict(found)
 
-    def _untolerated(self, tolerations: tuple[Toleration, ...], lasting_only: bool) -> list[Untolerated]:
+    @cached_property
+    def _by_taint_key(self) -> dict[str, Untolerated]:
         """The cordon's own taint is left to the filter on cordons."""
-        by_key = defaultdict(list)
-        for taint in sorted(self.tainted):
-            if taint != CORDON and not (lasting_only and taint.is_transient) and not is_tolerated(taint, tolerations):
-                by_key[taint.key].append(taint)
-        return [
-            Untolerated(tuple(taints), self.at(index for taint in taints for index in self.tainted[taint]))
-            for taints in by_key.values()
-        ]
+        by_key = groupby(sorted(self.tainted.keys() - {CORDON}), key=lambda taint: taint.key)
+        return {key: self._with_any(taints) for key, taints in by_key}
+
+    def _with_any(self, taints: Iterable[Taint]) -> Untolerated:
+        own = tuple(taints)
+        return Untolerated(own, self.at(chain(*map(self.tainted.__getitem__, own))))
+
+    def _untolerated(self, tolerations: tuple[Toleration, ...], lasting_only: bool) -> list[Untolerated]:
+        found = []
+        for key, every in self._by_taint_key.items():
+            if not (lasting_only and every.taints[0].is_transient):
+                own = [each for each in tolerations if each.key in ("", key)]
+                found.append(self._with_any(t for t in every.taints if not is_tolerated(t, own)) if own else every)
+        return [each for each in found if each.taints]
 
 
 def _extended(before: Domains | None, values: Iterable[str | None]) -> Domains:

@@ -1,5 +1,6 @@
 """A cluster as it is, or as it would be after a change: what a filter looks at."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
@@ -186,12 +187,7 @@ class SchedulerSnapshot:
         if priority is None:
             yield self
             return
-        if (held := self._nominated_from[priority]) is None:
-            held = AssumedPods(self._index.pods)
-            for each in self._nominated.values():
-                if each.nominated_node and each.shape.priority >= priority:
-                    held.add(each, self.nodes.position[each.nominated_node], 1)
-            self._nominated_from[priority] = held
+        held = self._nominated_from[priority] or self._hold_from(priority)
         if pod.nominated_node and pod.key in self._nominated:
             held = held.clone()
             held.add(pod, self.nodes.position[pod.nominated_node], -1)
@@ -200,6 +196,17 @@ class SchedulerSnapshot:
         yield view
         if pod.shape.affinity:  # The only filter that more pods can help to pass.
             yield self
+
+    def _hold_from(self, priority: int) -> AssumedPods:
+        """Builds on the nearest higher priority that has been asked for."""
+        known = ((each, held) for each, held in self._nominated_from.items() if held and each > priority)
+        above, held = min(known, default=(math.inf, AssumedPods(self._index.pods)))
+        held = held.clone()
+        for each in sorted(self._nominated.values(), key=lambda pod: -pod.shape.priority):
+            if each.nominated_node and priority <= each.shape.priority < above:
+                held.add(each, self.nodes.position[each.nominated_node], 1)
+        self._nominated_from[priority] = held
+        return held
 
     def _overlays(self, *, local: bool = True) -> tuple[PodOverlay, ...]:
         return self._bound, self._assumed, *(self._local if local else ())

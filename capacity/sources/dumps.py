@@ -1,6 +1,5 @@
 """Saved output of kubectl, or of the API server itself."""
 
-import os
 import re
 import sys
 from collections import defaultdict
@@ -72,8 +71,8 @@ _decode_array = msgspec.json.Decoder(list[Raw]).decode
 def read_dumps(paths: Iterable[str], taken_at: datetime) -> ClusterState:
     """Read files, archives, folders and `-` (standard input) as one cluster."""
     paths = list(paths)
-    if all(path != "-" and os.path.isfile(path) for path in paths):
-        with suppress(InputError, OSError):  # Only the whole file tells whether something is wrong, and on which line.
+    with suppress(InputError, OSError):  # Only the whole file tells whether something is wrong, and on which line.
+        if all(path != "-" and Path(path).is_file() for path in paths):
             return _cluster_in((piece for path in paths for piece in _pieces(path)), taken_at, None)
     return _cluster_in((file for path in paths for file in _files(path)), taken_at, None)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from functools import lru_cache
+from sys import intern
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from capacity import site
 from capacity.accelerators.offers import UNKNOWN_MODEL, AdvertisedGpus, GpuInventory, GpuKind
 from capacity.admission.flavors import ANY_TAINT
 from capacity.cluster.device_use import WHOLE_DEVICE, DeviceUse
-from capacity.cluster.dra import CLASS_QUOTA_SUFFIX, Attribute, Device
+from capacity.cluster.dra import CLASS_QUOTA_SUFFIX, Device
 from capacity.cluster.nodes import Node
 
 _DRIVERS = ("gpu.nvidia.com", "gpu.amd.com", "gpu.intel.com", "gaudi.intel.com", "tpu.google.com")
@@ -19,25 +20,27 @@ _AMD_PARTITION = "amdgpu-partition"
 
 
 def kind_of(device: Device) -> GpuKind | None:
-    if device.id[0] not in _DRIVERS and device.driver not in site.settings.gpu_resources:
+    if (driver := device.id[0]) not in _DRIVERS and driver not in site.settings.gpu_resources:
         return None
-    resource = device.resources[0] if device.resources else device.id[0]
-    return _kind(resource, *map(device.attributes.get, _telling_attributes(device.id[0])))
+    product, model, own_type, parent, profile, partition = map(device.attributes.get, _telling_attributes(driver))
+    named = (product and product.string) or (model and model.string) or UNKNOWN_MODEL
+    resource, type_name = device.resources[0] if device.resources else driver, own_type and own_type.string
+    if type_name == "mig" or (parent and parent.string):
+        return _kind(resource, named, "mig", (profile and profile.string) or None)
+    if type_name == _AMD_PARTITION:
+        return _kind(resource, named, "mig", (partition and partition.string) or None)
+    return _kind(resource, named)
 
 
 @lru_cache(maxsize=64)
 def _telling_attributes(driver: str) -> list[str]:
     names = "productName", "model", "type", "parentUUID", "profile", "partitionProfile"
-    return [f"{driver}/{name}" for name in names]
+    return [intern(f"{driver}/{name}") for name in names]
 
 
-@lru_cache(maxsize=1024)  # A node that cuts its cards on demand lists hundreds of devices, of a few kinds.
-def _kind(resource: str, *attributes: Attribute | None) -> GpuKind:
-    product, model, own_type, parent, profile, partition = ((each and each.string) or None for each in attributes)
-    model = product or model or UNKNOWN_MODEL
-    if own_type == "mig" or parent:
-        return GpuKind(resource, model, "mig", profile)
-    return GpuKind(resource, model, "mig", partition) if own_type == _AMD_PARTITION else GpuKind(resource, model)
+_kind = lru_cache(maxsize=1024)(
+    GpuKind
+)  # A node that cuts its cards on demand lists hundreds of devices, of few kinds.
 
 
 def _card_of(device: Device) -> object:

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,13 +12,27 @@ from capacity.cluster.storage import MIGRATED_DRIVERS, InlineDisk, PersistentVol
 from capacity.scheduling.filters.claims import existing_claims, volumes_unknown
 from capacity.scheduling.filters.plugin import UNCHECKED, Blocker, FilterStatus, ReplicaLimit
 from capacity.scheduling.node_table import UNLIMITED, Counts, Mask
-from capacity.scheduling.pod_queries import ClaimUse, PodsUsing, PodUsage, usages_of
+from capacity.scheduling.pod_queries import ClaimUse, PodsUsing, PodUsage
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
 
 class _Disk(NamedTuple):
     driver: str
     handle: str
+
+
+class _Claims:
+    """The disk behind each claim, which goes by its namespace and name."""
+
+    def __init__(self, cluster: ClusterState) -> None:
+        self.disks = {(claim.namespace, claim.name): _disk_of_claim(claim, cluster) for claim in cluster.claims}
+
+    @cached_property
+    def by_disk(self) -> dict[_Disk | None, list[tuple[str, str]]]:
+        found = defaultdict(list)
+        for claim, disk in self.disks.items():
+            found[disk].append(claim)
+        return found
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
@@ -33,25 +48,25 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
         yield UNCHECKED
     if "VolumeAttachment" in cluster.unreadable_kinds:
         yield UNCHECKED
-    for driver, disks, own in _needs(pod, cluster):
+    for driver, disks, own in _needs(pod, snapshot):
         # Most nodes are far from their limit, whoever is evicted or nominated, and whatever is attached already.
         if (_free_slots(driver, snapshot, local=False) - _nominated_volumes(snapshot) < len(disks) + own).any():
             needed = _to_attach(disks, snapshot) + own
-            yield Blocker("attach-limit", (needed > 0) & (needed > _free_slots(driver, snapshot, local=True)), driver)
+            yield Blocker("attach-limit", (needed > 0) & (needed > _free_slots(driver, snapshot)), driver)
 
 
 def replica_limits(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[ReplicaLimit]:
     if pod.shape.new_claims:
-        for driver, disks, own in _needs(pod, snapshot.cluster):
+        for driver, disks, own in _needs(pod, snapshot):
             if own:
-                slots = _free_slots(driver, snapshot, local=True) - _to_attach(disks, snapshot)
+                slots = _free_slots(driver, snapshot) - _to_attach(disks, snapshot)
                 yield ReplicaLimit(f"volumes of {driver}", slots // own)
 
 
-def _needs(pod: Pod, cluster: ClusterState) -> Iterator[tuple[str, list[_Disk], int]]:
+def _needs(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[tuple[str, list[_Disk], int]]:
     """Per driver: the pod's existing volumes, and how many new ones each copy of it has."""
-    shared = {disk for usage in usages_of(pod) if (disk := _disk_of(usage, cluster))}
-    own = [disk.driver for claim in pod.shape.new_claims if (disk := _disk_of_claim(claim, cluster))]
+    shared = {*_disks_of(pod, _claims(snapshot))}
+    own = [disk.driver for claim in pod.shape.new_claims if (disk := _disk_of_claim(claim, snapshot.cluster))]
     for driver in sorted({disk.driver for disk in shared} | {*own}):
         yield driver, [disk for disk in shared if disk.driver == driver], own.count(driver)
 
@@ -75,20 +90,14 @@ def _nominated_volumes(snapshot: SchedulerSnapshot) -> Counts:
 
 def _is_in_use(disk: _Disk, snapshot: SchedulerSnapshot) -> Mask:
     """The nodes on which a pod uses it, through any claim or inline."""
-
-    def claims_by_disk() -> dict[_Disk | None, list[PodUsage]]:
-        found: dict[_Disk | None, list[PodUsage]] = defaultdict(list)
-        for claim in snapshot.cluster.claims:
-            found[_disk_of_claim(claim, snapshot.cluster)].append(ClaimUse(claim.namespace, claim.name))
-        return found
-
-    claims = snapshot.index.base.memoize("claims by disk", claims_by_disk).get(disk, [])
-    inline = [usage for usage in snapshot.usages(InlineDisk) if _disk_of(usage, snapshot.cluster) == disk]
-    return sum((snapshot.count_on_node(PodsUsing(usage)) for usage in (*claims, *inline)), snapshot.nodes.zeros()) > 0
+    claims = _claims(snapshot).by_disk.get(disk, [])
+    inline = [usage for usage in snapshot.usages(InlineDisk) if _migrated(usage) == disk]
+    users: list[PodUsage] = [*(ClaimUse(*claim) for claim in claims), *inline]
+    return sum((snapshot.count_on_node(PodsUsing(usage)) for usage in users), snapshot.nodes.zeros()) > 0
 
 
-def _free_slots(driver: str, snapshot: SchedulerSnapshot, *, local: bool) -> Counts:
-    cluster, index = snapshot.cluster, snapshot.index
+def _free_slots(driver: str, snapshot: SchedulerSnapshot, *, local: bool = True) -> Counts:
+    cluster, index, claims = snapshot.cluster, snapshot.index, _claims(snapshot)
 
     def limits() -> Counts:
         limit_on = {each.node: each.by_driver.get(driver, UNLIMITED) for each in cluster.attach_limits}
@@ -104,8 +113,8 @@ def _free_slots(driver: str, snapshot: SchedulerSnapshot, *, local: bool) -> Cou
 
     def attached_on(node: int) -> int:
         pods = snapshot.pods_on(node) if local else chain(*snapshot.occupants(node))
-        disks = (_disk_of(usage, cluster) for pod in pods for usage in usages_of(pod))
-        used = {disk.handle for disk in disks if disk and disk.driver == driver}
+        disks = [disk for pod in pods for disk in _disks_of(pod, claims)]
+        used = {disk.handle for disk in disks if disk.driver == driver}
         return len(used.union(attached.get(snapshot.nodes.nodes[node].name, ())))
 
     attached = {} if snapshot.emptied else index.base.memoize(("attachments", driver), attachments)
@@ -113,12 +122,17 @@ def _free_slots(driver: str, snapshot: SchedulerSnapshot, *, local: bool) -> Cou
     return index.memoize(("attach limits", driver), limits) - taken
 
 
-def _disk_of(usage: PodUsage, cluster: ClusterState) -> _Disk | None:
-    if isinstance(usage, InlineDisk) and usage.plugin in MIGRATED_DRIVERS:
-        return _Disk(MIGRATED_DRIVERS[usage.plugin], usage.name)
-    if isinstance(usage, ClaimUse) and (claim := cluster.claim_named.get((usage.namespace, usage.name))):
-        return _disk_of_claim(claim, cluster)
-    return None
+def _disks_of(pod: Pod, known: _Claims) -> list[_Disk]:
+    disks = [known.disks.get((pod.namespace, name)) for name in pod.shape.claims]
+    return [*filter(None, chain(disks, map(_migrated, pod.shape.disks)))]
+
+
+def _migrated(disk: InlineDisk) -> _Disk | None:
+    return _Disk(MIGRATED_DRIVERS[disk.plugin], disk.name) if disk.plugin in MIGRATED_DRIVERS else None
+
+
+def _claims(snapshot: SchedulerSnapshot) -> _Claims:
+    return snapshot.index.base.memoize("disks of claims", lambda: _Claims(snapshot.cluster))
 
 
 def _disk_of_claim(claim: PersistentVolumeClaim, cluster: ClusterState) -> _Disk | None:

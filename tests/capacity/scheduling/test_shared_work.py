@@ -75,7 +75,7 @@ def test_a_selector_tells_apart_the_devices_that_differ_in_what_it_reads(text):
     devices = cluster_of(node("a"), device_slice("a", *cards, device("g3", index=0))).nodes[0].devices
     whole = selectors(text)[0]["cel"]["expression"]
     passing = [each for each in devices if is_selected(whole, each)]
-    assert selected(whole, devices) == passing
+    assert selected(whole, devices) == [each in passing for each in devices]
     assert 0 < len(passing) < len(devices)
 
 
