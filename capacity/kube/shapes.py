@@ -233,7 +233,7 @@ def _unit_typos(spec: PodSpec) -> Iterator[UnitTypo]:
         return {name: likely_meant(name, quantity) or quantity for name, quantity in quantities.items()}
 
     seen = set()
-    for needs in [each.resources for each in (*spec.init_containers, *spec.containers, spec)]:
+    for needs in [each.resources for each in spec.init_containers + spec.containers] + [spec.resources]:
         for name, quantity in (needs.limits | needs.requests).items():
             if name not in seen and (meant := likely_meant(name, quantity)):
                 seen.add(name)

@@ -54,7 +54,7 @@ def _parse(text: str) -> int:
         power = 10 ** min(abs(exponent), _DECISIVE_EXPONENT)
         numerator, denominator = (power, 1) if exponent >= 0 else (1, power)
     whole, _, decimals = parts["number"].partition(".")
-    nanos = -(-int(whole + decimals) * numerator * NANO // (denominator * 10 ** len(decimals)))
+    nanos: int = -(-int(whole + decimals) * numerator * NANO // (denominator * 10 ** len(decimals)))
     return min(nanos, LARGEST * NANO) * (-1 if parts["sign"] == "-" else 1)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,9 @@ class CardColumns:
             if cards
             for card in cards.usable
         ]
-        self._node, count, memory, cores, *left = np.array(rows, dtype=np.int64).reshape(-1, 7).T.copy()
+        columns: Any = np.array(rows, dtype=np.int64).reshape(-1, 7).T.copy()
+        self._node, count, memory, cores, *left = columns
+        # As one card whose every number is an array.
         self._cards, self._left = RegisteredCard("", count, memory, cores), CardShare(*left)
         self._selected = lru_cache(_SELECTORS_CACHED)(self._select)
 

@@ -1,6 +1,6 @@
 """Why a pending pod waits. Each is judged alone against the snapshot."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
@@ -17,7 +17,7 @@ from capacity.scheduling.filters.hami_cards import is_hami_node, is_under_quota
 from capacity.scheduling.filters.inter_pod_affinity import anti_affinity_terms_of
 from capacity.scheduling.filters.node_resources import free_for
 from capacity.scheduling.framework import FilterResult, run_filters
-from capacity.scheduling.node_table import UNLIMITED, Mask, is_down
+from capacity.scheduling.node_table import UNLIMITED, Counts, Mask, is_down
 from capacity.scheduling.preemption import after_preemption, kai_rank
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
@@ -136,19 +136,20 @@ def _is_fragmented(pod: Pod, snapshot: SchedulerSnapshot, now: FilterResult, amo
 
 
 def _transient_cause(pod: Pod, snapshot: SchedulerSnapshot, empty: FilterResult) -> TransientCause | None:
-    emptied, extended = snapshot.without_workloads(), filter(is_extended, pod.shape.requests)
-    unhealthy = {name: unhealthy_devices(name, snapshot.index) for name in extended}
-    repaired = emptied.with_extra_room(unhealthy)
-    repaired.is_repaired = True
-    could_help = any(map(np.any, unhealthy.values())) or any(each.cause == "card-share" for each in empty.blockers)
-    if could_help and run_filters(pod, repaired).fits.any():
+    def fits_with(extra_room: Mapping[str, Counts], *, is_repaired: bool = False) -> bool:
+        roomier = snapshot.without_workloads().with_extra_room(extra_room)
+        roomier.is_repaired |= is_repaired
+        return bool(run_filters(pod, roomier).fits.any())
+
+    unhealthy = {name: unhealthy_devices(name, snapshot.index) for name in filter(is_extended, pod.shape.requests)}
+    could_help = any(map(np.count_nonzero, unhealthy.values())) or any(b.cause == "card-share" for b in empty.blockers)
+    if could_help and fits_with(unhealthy, is_repaired=True):
         return "unhealthy-devices"
-    if (bare := snapshot.nodes.flag(awaits_gpus)).any():
-        cards = {name: bare * UNLIMITED for name in pod.shape.requests if is_gpu(name)}
-        if run_filters(pod, emptied.with_extra_room(cards)).fits.any():
-            return "new-node"
-    absent = {name: unadvertised_gpus(name, snapshot.index) for name in filter(is_gpu, pod.shape.requests)}
-    if any(map(np.any, absent.values())) and run_filters(pod, emptied.with_extra_room(absent)).fits.any():
+    gpus, bare = [*filter(is_gpu, pod.shape.requests)], snapshot.nodes.flag(awaits_gpus)
+    if bare.any() and fits_with(dict.fromkeys(gpus, bare * UNLIMITED)):
+        return "new-node"
+    absent = {name: unadvertised_gpus(name, snapshot.index) for name in gpus}
+    if any(map(np.count_nonzero, absent.values())) and fits_with(absent):
         return "no-driver"
     rest = [each.rejects for each in empty.blockers if each.cause not in _CLAIM_AWAITED]
     return "new-claim" if _is_new(pod, snapshot) and not np.any(rest, axis=0).all() else None

@@ -72,7 +72,7 @@ def _needs(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[tuple[str, list[_D
 
 
 def _to_attach(disks: list[_Disk], snapshot: SchedulerSnapshot) -> Counts:
-    return sum((~_is_in_use(disk, snapshot) for disk in disks), snapshot.nodes.zeros())
+    return snapshot.nodes.zeros() + sum(~_is_in_use(disk, snapshot) for disk in disks)
 
 
 def _nominated_volumes(snapshot: SchedulerSnapshot) -> Counts:

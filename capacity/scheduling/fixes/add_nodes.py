@@ -7,7 +7,8 @@ import numpy as np
 
 from capacity.accelerators import has_gpus, is_gpu
 from capacity.cluster.nodes import HOSTNAME, Node
-from capacity.cluster.pods import Pod
+from capacity.cluster.pods import Pod, PodShape
+from capacity.cluster.selectors import NODE_NAME_FIELD, Selector
 from capacity.resources.names import CPU
 from capacity.scheduling.filters.plugin import FilterPlugin
 from capacity.scheduling.fixes.steps import Action, Fix, FixStep
@@ -29,7 +30,7 @@ def more_nodes(
     max_nodes: int | None,
 ) -> Fix | None:
     """Enough new nodes, all like one that could hold the pod, for this many copies to fit."""
-    if now.unchecked:
+    if now.unchecked or _names_its_nodes(pod.shape):
         return None
 
     def fitting(*added: Node) -> int:
@@ -48,6 +49,17 @@ def more_nodes(
             action: Action = "raise-limit" if is_capped else "add-nodes"
             return Fix((FixStep(action, node=like.name, pool=like.pool or "", count=count),), "fits")
     return None
+
+
+def _names_its_nodes(shape: PodShape) -> bool:
+    """Then no new one will do."""
+
+    def names(needs: Selector, key: str) -> bool:
+        return any(need.key == key and need.operator == "In" for need in needs)
+
+    terms = shape.node_terms or ()
+    naming = [names(term.match_expressions, HOSTNAME) or names(term.match_fields, NODE_NAME_FIELD) for term in terms]
+    return names(shape.node_selector, HOSTNAME) or (bool(terms) and all(naming))
 
 
 def _nodes_to_copy(

@@ -143,8 +143,11 @@ def _movable(node: int, snapshot: SchedulerSnapshot) -> list[Pod]:
     """Going by requests alone, which spares most nodes of a full cluster the filters."""
 
     def hosts(requests: Resources, model: str) -> set[int]:
-        enough = [snapshot.free(name) >= min(asked, UNLIMITED) for name, asked in requests.items() if asked]
-        return {*np.flatnonzero(np.all([with_model(model, snapshot.nodes), *enough], axis=0))[:2].tolist()}
+        able = with_model(model, snapshot.nodes)
+        for name, asked in requests.items():
+            if asked:
+                able &= snapshot.free(name) >= min(asked, UNLIMITED)
+        return {*able.nonzero()[0][:2].tolist()}
 
     pods = (each for each in snapshot.occupants(node)[0] if is_movable(each, snapshot.index))
     needs = ((each, (each.shape.requests, held_model_on(each, node, snapshot.nodes))) for each in pods)

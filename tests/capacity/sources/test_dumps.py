@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from capacity.cluster.codec import pack, unpack
 from capacity.errors import InputError
+from capacity.sources import long_lists
 from capacity.sources.dumps import parse_dumps, read_dumps
 from tests.support.objects import NOW, cluster_of, container, dump, namespace, node, obj, pod, quota, report, report_on
 
@@ -186,3 +188,37 @@ def test_a_packed_cluster_comes_back_whole_and_without_secrets():
     assert unpack(pack(cluster)) == cluster
     assert "hunter2" not in repr(cluster)
     assert unpack(b"from another version" + pack(cluster)) is None
+
+
+def read_in_pieces(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(long_lists, "BLOCK_BYTES", 211)
+    (path := tmp_path / "saved").write_bytes(data if isinstance(data, bytes) else data.encode())
+    return read_dumps([str(path)], NOW)
+
+
+@pytest.mark.parametrize("data", FORMS.values(), ids=FORMS)
+def test_every_form_gives_the_same_cluster_in_pieces(data, tmp_path, monkeypatch):
+    assert read_in_pieces(data, tmp_path, monkeypatch) == cluster_of(*ITEMS)
+
+
+MANY = [NODE, *(pod(f"p{number}", "a", cpu="1m") for number in range(30))]
+
+
+@pytest.mark.parametrize("indent", [None, 4])
+def test_a_long_list_is_never_read_whole(indent, tmp_path, monkeypatch):
+    text = json.dumps({"apiVersion": "v1", "items": MANY, "kind": "List"}, indent=indent)
+    monkeypatch.delattr("capacity.sources.dumps.read_file")
+    assert read_in_pieces(text, tmp_path, monkeypatch) == cluster_of(*MANY)
+    assert max(map(len, long_lists.short_lists(io.BytesIO(text.encode())))) < len(text) / 3
+
+
+def test_pods_inside_another_object_are_not_cut_out_of_it(tmp_path, monkeypatch):
+    text = json.dumps({"kind": "List", "items": [*ITEMS, obj("Bundle", "b", parts=MANY[1:])]})
+    assert read_in_pieces(text, tmp_path, monkeypatch) == cluster_of(*ITEMS)
+
+
+def test_an_error_in_a_late_piece_names_the_line_of_the_file(tmp_path, monkeypatch):
+    text = json.dumps({"kind": "List", "items": MANY}, indent=1).replace('"p29"', "p29")
+    line = text[: text.index("p29")].count("\n") + 1
+    with pytest.raises(InputError, match=f"line {line}, "):
+        read_in_pieces(text, tmp_path, monkeypatch)
