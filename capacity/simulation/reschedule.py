@@ -1,6 +1,7 @@
 """Finding evicted pods new nodes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from capacity.scheduling.filters.inter_pod_affinity import anti_affinity_terms_o
 from capacity.scheduling.framework import run_filters
 from capacity.scheduling.gang_parts import pods_of
 from capacity.scheduling.gang_placement import GangPlacement, place
-from capacity.scheduling.moves import held_model, keeping_model, with_model
+from capacity.scheduling.moves import gpu_model, holds_gpus, keeping_model, with_model
 from capacity.scheduling.node_table import UNLIMITED, Mask
 from capacity.scheduling.scoring import best_fit
 from capacity.scheduling.snapshot import SchedulerSnapshot
@@ -43,8 +44,8 @@ class Rescheduler:
     """`cluster` is as it was read, with any nodes that a snapshot has lost since."""
 
     def __init__(self, cluster: ClusterState) -> None:
-        self._cluster, self._gangs = cluster, RunningGangs(cluster)
-        self._models: dict[tuple[str | None, PodShape], str] = {}
+        self._gangs = RunningGangs(cluster)
+        self._model_on = cache(lambda node: gpu_model(cluster.node_named[node]))
 
     def place(
         self, emptied: SchedulerSnapshot, pods: Sequence[Pod], choices: NodeChoices, moved: Mapping[str, str] = {}
@@ -77,9 +78,7 @@ class Rescheduler:
         return Rescheduled(best.snapshot, destinations, followers, [*dict.fromkeys((*unchecked, *best.unchecked))])
 
     def _model(self, pod: Pod) -> str:
-        if (key := (pod.node, pod.shape)) not in self._models:
-            self._models[key] = held_model(pod, self._cluster)
-        return self._models[key]
+        return self._model_on(pod.node) if pod.node and holds_gpus(pod) else ""
 
     def _one_by_one(self, emptied: SchedulerSnapshot, pods: Sequence[Pod], choices: NodeChoices) -> Rescheduled:
         snapshot = emptied.clone()
