@@ -26,8 +26,10 @@ def samples_by_node(cluster: ClusterState) -> dict[str, list[CardSample]]:
     """The exporter's host name is not always the node's, but then a pod that it names gives the node away."""
     if cluster.gpu_samples is None:
         return {}
-    node_of = {(pod.namespace, pod.name): pod.node for pod in cluster.pods}
-    node_of_host = {pod.name: pod.node for pod in cluster.pods if pod.is_daemon_or_static}
+    is_plain = all(any(host in cluster.node_named for host in each.hosts) for each in cluster.gpu_samples.cards)
+    pods = () if is_plain else cluster.pods
+    node_of = {(pod.namespace, pod.name): pod.node for pod in pods}
+    node_of_host = {pod.name: pod.node for pod in pods if pod.is_daemon_or_static}
     for sample in cluster.gpu_samples.cards:
         if node := next(filter(None, map(node_of.get, sample.pods)), None):
             node_of_host |= dict.fromkeys(sample.hosts[:1], node)

@@ -1,8 +1,10 @@
 """What the API server fills in on a pod that is made from a template."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from capacity.admission.hami import with_hami_webhook
+from capacity.cluster import keys
 from capacity.cluster.pods import PodShape
 from capacity.cluster.policies import LimitRangeItem
 from capacity.cluster.selectors import Labels, Requirement
@@ -71,7 +73,8 @@ def tolerates_extended_resources(cluster: ClusterState) -> bool:
     """Whether the ExtendedResourceToleration admission plugin is on. It is on GKE; elsewhere, pods bear witness."""
     if any("cloud.google.com/gke-nodepool" in node.labels for node in cluster.nodes):
         return True
-    shapes = {pod.shape for pod in cluster.pods if not pod.is_daemon_or_static}
+    column, is_daemon = cluster.pod_table.column(keys.SHAPE), cluster.pod_table.column(keys.IS_DAEMON_OR_STATIC)
+    shapes = column.at(np.flatnonzero(is_daemon.numbers() == 0)).in_use()
     seen = [each in shape.tolerations for shape in shapes for each in extended_resource_tolerations(shape)]
     return bool(seen) and all(seen)
 
@@ -83,7 +86,7 @@ def extended_resource_tolerations(shape: PodShape) -> tuple[Toleration, ...]:
 def _keyed(term: AffinityTerm, labels: Labels) -> AffinityTerm:
     if term.label_selector is None:
         return term
-    keys = [(key, "In") for key in term.match_label_keys] + [(key, "NotIn") for key in term.mismatch_label_keys]
-    own = tuple(Requirement(key, operator, (labels[key],)) for key, operator in keys if key in labels)
+    named = [(key, "In") for key in term.match_label_keys] + [(key, "NotIn") for key in term.mismatch_label_keys]
+    own = tuple(Requirement(key, operator, (labels[key],)) for key, operator in named if key in labels)
     selector = replace(term.label_selector, match_expressions=term.label_selector.match_expressions + own)
     return replace(term, label_selector=selector)

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Self
 
 from capacity.admission.results import Amount, Hold, QuotaLimit
-from capacity.cluster import kai
+from capacity.cluster import kai, keys
 from capacity.cluster.pods import Pod
 from capacity.cluster.queues import SchedulerQueue
 from capacity.cluster.state import ClusterState
@@ -35,7 +35,7 @@ class SchedulerQueues:
         # By queue, resource, and whether only what cannot be preempted is counted.
         self._usage: dict[tuple[QueueName, str, bool], Amount] = defaultdict(int)
         self._used_by: dict[str, set[QueueName]] = defaultdict(set)
-        for pod in cluster.pods if self._queues else ():
+        for pod in cluster.pod_table.where(keys.MAY_BE_QUEUED) if self._queues else ():
             if (pod.group or pod.shape.scheduler == kai.SCHEDULER) and (name := queue_of(pod, cluster)):
                 self._used_by[pod.namespace].add(name)
                 self.add_pods(name, pod, bool(pod.node))

@@ -27,7 +27,7 @@ NEW_NODE = timedelta(minutes=10)
 _FARGATE = ("eks.amazonaws.com/compute-type", "fargate")
 
 
-class Node(Struct, frozen=True, gc=False):
+class Node(Struct, frozen=True, gc=False, omit_defaults=True):
     name: str
     labels: dict[str, str]
     capacity: Resources

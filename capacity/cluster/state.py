@@ -5,6 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from capacity.cluster import keys
 from capacity.cluster.autoscalers import Event, NodeClaim, NodeGroup, NodePool, NodeTemplate
 from capacity.cluster.dra import (
     ClaimRef,
@@ -47,17 +48,21 @@ from capacity.cluster.storage import (
     StorageClass,
     VolumeAttachment,
 )
+from capacity.cluster.tables import RowsByValue, Table
 from capacity.cluster.topology import HyperNode, Topology
 from capacity.cluster.warnings import ClusterWarning
 from capacity.cluster.workloads import RuntimeTemplate
 
 
 class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
-    """Everything that was read from a cluster, with nodes and pods in name order."""
+    """Everything that was read from a cluster, with nodes and pods in name order.
+
+    A stored one decodes its `Sequence`s as they are used, so prefer the lookups here to a loop over all pods.
+    """
 
     taken_at: datetime
     nodes: tuple[Node, ...] = ()
-    pods: tuple[Pod, ...] = ()  # Unfinished ones.
+    pods: Sequence[Pod] = ()  # Unfinished ones.
     finished_pods: dict[str, int] = {}  # By namespace; `count/pods` quotas still count them.
     namespaces: tuple[Namespace, ...] = ()
     quotas: tuple[ResourceQuota, ...] = ()
@@ -65,16 +70,16 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
     disruption_budgets: tuple[DisruptionBudget, ...] = ()
     priority_classes: tuple[PriorityClass, ...] = ()
     runtime_classes: tuple[RuntimeClass, ...] = ()
-    claims: tuple[PersistentVolumeClaim, ...] = ()
-    volumes: tuple[PersistentVolume, ...] = ()
+    claims: Sequence[PersistentVolumeClaim] = ()
+    volumes: Sequence[PersistentVolume] = ()
     storage_classes: tuple[StorageClass, ...] = ()
     storage_drivers: tuple[CSIDriver, ...] = ()
     storage_room: tuple[CSIStorageCapacity, ...] = ()
     attach_limits: tuple[AttachLimits, ...] = ()
-    attachments: tuple[VolumeAttachment, ...] = ()
+    attachments: Sequence[VolumeAttachment] = ()
     multi_node_devices: tuple[Device, ...] = ()  # Those that belong to no one node.
     device_classes: tuple[DeviceClass, ...] = ()
-    device_claims: tuple[ResourceClaim, ...] = ()
+    device_claims: Sequence[ResourceClaim] = ()
     claim_templates: tuple[ResourceClaimTemplate, ...] = ()
     dra_resources: dict[str, str] = {}  # The extended resources that DRA may serve, each with its class.
     unjudged_resources: tuple[str, ...] = ()  # Those of them whose devices are not all known.
@@ -100,11 +105,11 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
     kai_topologies: tuple[Topology, ...] = ()
     runtime_templates: tuple[RuntimeTemplate, ...] = ()
     hyper_nodes: tuple[HyperNode, ...] = ()
-    runs: tuple[Run, ...] = ()  # In order of submission: waiting, running, and finished but not yet deleted.
-    events: tuple[Event, ...] = ()
+    runs: Sequence[Run] = ()  # In order of submission: waiting, running, and finished but not yet deleted.
+    events: Sequence[Event] = ()
     gpu_samples: GpuSamples | None = None
-    node_use: tuple[CpuUse, ...] = ()
-    pod_use: tuple[CpuUse, ...] = ()
+    node_use: Sequence[CpuUse] = ()
+    pod_use: Sequence[CpuUse] = ()
     unreadable_kinds: tuple[str, ...] = ()  # Kinds that the API server would not list, or that could not all be read.
     missing_kinds: tuple[
         str, ...
@@ -124,11 +129,16 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
         return any(node.hami_register for node in self.nodes)
 
     @cached_property
+    def pod_table(self) -> Table[Pod]:
+        return Table(self.pods)
+
+    @cached_property
+    def run_table(self) -> Table[Run]:
+        return Table(self.runs)
+
+    @cached_property
     def pods_by_node(self) -> Mapping[str | None, Sequence[Pod]]:
-        found = defaultdict(list)
-        for pod in self.pods:
-            found[pod.node].append(pod)
-        return dict(found)
+        return self.pod_table.grouped(keys.NODE)
 
     def pods_on(self, node: str) -> Sequence[Pod]:
         return self.pods_by_node.get(node, ())
@@ -136,7 +146,12 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
     @cached_property
     def pending(self) -> Sequence[Pod]:
         """Pods that wait for a node. One that is being deleted will never get one."""
-        return [pod for pod in self.pods_by_node.get(None, ()) if not pod.deletion_timestamp]
+        return self.pod_table.where(keys.IS_PENDING)
+
+    @cached_property
+    def nominated(self) -> Sequence[Pod]:
+        """The pending pods for which a node is making room."""
+        return self.pod_table.where(keys.IS_NOMINATED)
 
     @cached_property
     def orphans(self) -> Sequence[Pod]:
@@ -146,26 +161,25 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
 
     @cached_property
     def pods_by_namespace(self) -> Mapping[str, Sequence[Pod]]:
-        found = defaultdict(list)
-        for pod in self.pods:
-            found[pod.namespace].append(pod)
-        return dict(found)
+        return self.pod_table.grouped(keys.NAMESPACE)
 
     @cached_property
     def pods_by_workload(self) -> Mapping[tuple[str, str], Sequence[Pod]]:
         """By namespace and top-level owner, such as `JobSet/train`."""
-        found = defaultdict(list)
-        for pod in self.pods:
-            found[pod.namespace, pod.top_level].append(pod)
-        return dict(found)
+        return self.pod_table.grouped(keys.TOP_LEVEL)
 
     @cached_property
-    def pods_by_gang(self) -> Mapping[tuple[str, str], Sequence[Pod]]:
-        found = defaultdict(list)
-        for pod in self.pods:
-            if pod.gang:
-                found[pod.namespace, pod.gang].append(pod)
-        return dict(found)
+    def pods_by_gang(self) -> Mapping[tuple[str, str] | None, Sequence[Pod]]:
+        return self.pod_table.grouped(keys.GANG)
+
+    @cached_property
+    def _admitted_rows(self) -> Sequence[RowsByValue[keys.Named | None]]:
+        return [RowsByValue(self.run_table.column(key)) for key in (keys.ADMITTED_AS, keys.ADMITTED_UNDER)]
+
+    def admitted_run(self, namespace: str, ref: str) -> Run | None:
+        """The latest unfinished run that Kueue has admitted, of which `ref` is the workload or the top-level owner."""
+        rows = [row for rows_with in self._admitted_rows for row in rows_with((namespace, ref))[-1:].tolist()]
+        return self.runs[max(rows)] if rows else None
 
     def pods_owned_by(self, namespace: str, ref: str) -> list[Pod]:
         """`ref` is a `Kind/name` anywhere in their chain of owners."""
@@ -230,7 +244,7 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
     def claim_users(self) -> Mapping[tuple[str, str], Sequence[Pod]]:
         """The bound pods that name each device claim."""
         found = defaultdict(list)
-        for pod in self.pods if self.device_claims else ():
+        for pod in self.pod_table.where(keys.HAS_DEVICE_CLAIMS) if self.device_claims else ():
             for ref in pod.shape.device_claims if pod.node else ():
                 found[pod.namespace, ref.claim].append(pod)
         return dict(found)

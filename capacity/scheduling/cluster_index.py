@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -30,7 +30,6 @@ class ClusterIndex:
     bound: BoundPods
     daemon_pods: BoundPods
     devices: DeviceTable
-    pools: Sequence[Pool]
     quotas: Quotas
     faulty: FaultyGpus
     copied_from: Mapping[str, str] = field(default_factory=dict)  # The added nodes, and their originals.
@@ -41,16 +40,20 @@ class ClusterIndex:
 
     @classmethod
     def of(cls, cluster: ClusterState) -> "ClusterIndex":
-        pods = PodIndex([cluster.pods_on(node.name) for node in cluster.nodes])
+        pods = PodIndex(cluster)
         bound = BoundPods(pods, np.ones_like(pods.is_daemon_or_static))
         daemon_pods = BoundPods(pods, pods.is_daemon_or_static)
-        rest = DeviceTable(cluster), pools_of(cluster), Quotas(cluster), FaultyGpus.of(cluster)
+        rest = DeviceTable(cluster), Quotas(cluster), FaultyGpus.of(cluster)
         return cls(cluster, NodeTable(cluster.nodes), pods, bound, daemon_pods, *rest)
 
     @property
     def base(self) -> "ClusterIndex":
         """Without the added nodes."""
         return self._base or self
+
+    @cached_property
+    def pools(self) -> Sequence[Pool]:
+        return self._base.pools if self._base else pools_of(self.cluster)
 
     def memoize(self, key: Hashable, compute: Callable[[], T]) -> T:
         """For a result that does not depend on where pods are."""

@@ -1,7 +1,7 @@
 """Nodes as columns, so that a filter judges all of them at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain, groupby
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from capacity.accelerators import has_several_models, offers_of
 from capacity.accelerators.offers import AdvertisedGpus, GpuKind
-from capacity.cluster.nodes import Node, NodeState
+from capacity.cluster.nodes import HOSTNAME, Node, NodeState
 from capacity.cluster.selectors import NODE_NAME_FIELD, NodeTerm, Requirement, Selector
 from capacity.cluster.taints import CORDON, Taint, Toleration, is_tolerated
 
@@ -147,7 +147,7 @@ class NodeTable:
 
     @cached_property
     def offers(self) -> Sequence[Sequence[AdvertisedGpus]]:
-        return [*(self._base.offers if self._base else ()), *map(offers_of, self._own)]
+        return [*(self._base.offers if self._base else ()), *_offers_of_each(self._own)]
 
     @cached_property
     def with_several_models(self) -> Mask:
@@ -185,6 +185,21 @@ class NodeTable:
                 own = [each for each in tolerations if each.key in ("", key)]
                 found.append(self._with_any(t for t in every.taints if not is_tolerated(t, own)) if own else every)
         return [each for each in found if each.taints]
+
+
+def _offers_of_each(nodes: Iterable[Node]) -> Iterator[Sequence[AdvertisedGpus]]:
+    """Read once for all nodes that differ only in name, age and ordinary resources."""
+    known: dict[Hashable, Sequence[AdvertisedGpus]] = {}
+    for node in nodes:
+        if node.devices or node.hami_register or node.volcano_register:
+            yield offers_of(node)
+            continue
+        labels = node.labels | {HOSTNAME: ""}
+        amounts = [(name, n, node.allocatable.amount(name)) for name, n in node.capacity.items() if "/" in name]
+        alike = *labels, *labels.values(), *amounts, node.taints, node.dra_resources
+        if (offers := known.get(alike)) is None:
+            offers = known[alike] = offers_of(node)
+        yield offers
 
 
 def _extended(before: Domains | None, values: Iterable[str | None]) -> Domains:

@@ -38,11 +38,15 @@ class BoundPods:
         return totals
 
     def pods_on(self, node: int, weight: int) -> Sequence[Pod]:
-        span = range(*self._index.first_on[node : node + 2]) if node < self._size else ()
-        return [self._index.pods[pod] for pod in span if self._weights[pod] == weight]
+        if node >= self._size:
+            return ()
+        first, end = self._index.first_on[node : node + 2]
+        weights = self._weights[first:end].tolist()
+        pods = self._index.pods_on(node) if weight in weights else ()
+        return [pod for pod, own in zip(pods, weights, strict=False) if own == weight]
 
     def usages(self, kind: type) -> Iterable[PodUsage]:
-        return self._index.holders.get(kind, ())
+        return self._index.holders(kind)
 
     def anti_affinity_terms_near(self, labels: Labels) -> Iterable[PodUsage]:
         return self._index.anti_affinity_terms_near(labels)

@@ -2,12 +2,16 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import accumulate, chain, count
+from itertools import count
+from typing import Any, TypeVar
 
 import numpy as np
 
-from capacity.cluster.pods import Pod, PodShape
+from capacity.cluster import keys
+from capacity.cluster.pods import Pod
 from capacity.cluster.selectors import Labels
+from capacity.cluster.state import ClusterState
+from capacity.cluster.tables import Column, Key, RowsByValue
 from capacity.scheduling.node_table import CACHED, UNLIMITED, Counts, NodeTable
 from capacity.scheduling.pod_queries import (
     ExistingAntiAffinityTerm,
@@ -18,57 +22,80 @@ from capacity.scheduling.pod_queries import (
     usages_of,
 )
 
+V = TypeVar("V")
+
 
 class PodIndex:
-    """Bound pods, indexed so that no question costs a pass over all of them."""
+    """Bound pods, node by node, indexed so that no question costs a pass over all of them."""
 
-    def __init__(self, pods_by_node: Sequence[Sequence[Pod]]) -> None:
-        self.pods = list(chain.from_iterable(pods_by_node))
-        self.node: Counts = np.repeat(np.arange(len(pods_by_node)), [len(pods) for pods in pods_by_node])
-        self.first_on: list[int] = [0, *accumulate(map(len, pods_by_node))]
-        code_of: dict[PodShape, int] = {}
-        self._codes = np.array([code_of.setdefault(pod.shape, len(code_of)) for pod in self.pods], dtype=np.int64)
-        self._shapes = list(code_of)
-        self.resources = {name for shape in self._shapes for name in shape.requests}
+    def __init__(self, cluster: ClusterState) -> None:
+        self._cluster, self._table = cluster, cluster.pod_table
+        position: dict[str | None, int] = {node.name: at for at, node in enumerate(cluster.nodes)}
+        nowhere = len(cluster.nodes)
+        nodes = self._table.column(keys.NODE).numbers(lambda name: position.get(name, nowhere))
+        nodes = nodes.astype(np.min_scalar_type(nowhere))  # Short numbers sort several times as fast.
+        self.first_on: list[int] = [0, *np.bincount(nodes, minlength=nowhere)[:nowhere].cumsum().tolist()]
+        self._rows = np.argsort(nodes, kind="stable")[: self.first_on[-1]].astype(np.int32)  # In the cluster's pods.
+        self.node = nodes[self._rows]
+        self.resources = {name for each in self._table.column(keys.REQUESTS).values for name in each}
         self.matching: Callable[[PodQuery], Counts] = lru_cache(CACHED)(self._matching)
         # Per-node answers that snapshots share, by question, and the numbers that tell their nodes' states apart.
         self.shared: Callable[[Hashable], list[tuple[NodeTable, Counts, Counts]]] = lru_cache(CACHED // 8)(lambda _: [])
         self.generations = count(1)
-        self.requests = cache(self._requests)
+        self._amounts = cache(self._amounts_of)
+        self._usages = cache(self._find_usages)
         self._by_label = lru_cache(64)(self._index_label)
 
-    def _per_pod(self, read: Callable[[PodShape], int]) -> Counts:
-        column: Counts = np.array([read(shape) for shape in self._shapes], dtype=np.int64)[self._codes]
-        return column
+    @cached_property
+    def pods(self) -> Sequence[Pod]:
+        return self._table.at(self._rows)
 
-    def _requests(self, resource: str) -> Counts:
-        return self._per_pod(lambda shape: min(shape.requests.amount(resource), UNLIMITED))
+    def pods_on(self, node: int) -> Sequence[Pod]:
+        return self._cluster.pods_on(self._cluster.nodes[node].name)
+
+    def _column(self, key: Key[V]) -> Column[V]:
+        return self._table.column(key).at(self._rows)
+
+    def requests(self, resource: str) -> Counts:
+        return self._amounts(resource)[self._column(keys.REQUESTS).codes]
+
+    def _amounts_of(self, resource: str) -> Counts:
+        distinct = self._table.column(keys.REQUESTS).values
+        return np.array([min(each.amount(resource), UNLIMITED) for each in distinct], dtype=np.int64)
 
     @cached_property
     def priority(self) -> Counts:
-        return self._per_pod(lambda shape: shape.priority)
+        return self._column(keys.PRIORITY).numbers()
 
     @cached_property
     def lowest_priority(self) -> float:
-        return min((shape.priority for shape in self._shapes), default=math.inf)
+        return int(self.priority.min()) if len(self.priority) else math.inf
 
-    @cached_property
+    @property
     def is_daemon_or_static(self) -> Counts:
-        return np.array([pod.is_daemon_or_static for pod in self.pods], dtype=np.int64)
+        return self._column(keys.IS_DAEMON_OR_STATIC).numbers().astype(np.int8)
 
-    @cached_property
-    def holders(self) -> Mapping[type, Mapping[PodUsage, list[int]]]:
-        found: dict[type, dict[PodUsage, list[int]]] = {}
-        for index in np.flatnonzero(self._per_pod(has_usages)).tolist():
-            for usage in dict.fromkeys(usages_of(self.pods[index])):
-                found.setdefault(type(usage), {}).setdefault(usage, []).append(index)
+    def holders(self, kind: type) -> Mapping[PodUsage, list[int]]:
+        """Every question asks for the anti-affinity terms, and few for any other kind."""
+        return self._usages(kind is ExistingAntiAffinityTerm).get(kind, {})
+
+    def _find_usages(self, of_anti_affinity: bool) -> Mapping[type, Mapping[PodUsage, list[int]]]:
+        namespaces, shapes = self._column(keys.NAMESPACE), self._column(keys.SHAPE)
+        holds = self._column(keys.HAS_ANTI_AFFINITY).numbers() if of_anti_affinity else shapes.numbers(has_usages)
+        at, alike = np.flatnonzero(holds), defaultdict(list)  # What a pod holds depends on nothing else.
+        for index, namespace, shape in np.stack([at, namespaces.codes[at], shapes.codes[at]], axis=1).tolist():
+            alike[namespace, shape].append(index)
+        found: dict[type, dict[PodUsage, list[int]]] = defaultdict(dict)
+        for (namespace, shape), indexes in alike.items():
+            for usage in dict.fromkeys(usages_of(Pod(namespaces.values[namespace], "", shapes.values[shape]))):
+                found[type(usage)].setdefault(usage, []).extend(indexes)
         return found
 
     @cached_property
     def _anti_affinity_terms(self) -> Mapping[tuple[str, str] | None, list[ExistingAntiAffinityTerm]]:
         """Each anti-affinity term, filed under a label that a pod must have for the term to match it."""
         filed: dict[tuple[str, str] | None, list[ExistingAntiAffinityTerm]] = defaultdict(list)
-        for usage in self.holders.get(ExistingAntiAffinityTerm, ()):
+        for usage in self.holders(ExistingAntiAffinityTerm):
             if isinstance(usage, ExistingAntiAffinityTerm) and usage.term.selector is not None:
                 needs = [need for need in usage.term.selector if need.operator == "In"]
                 if not needs:
@@ -84,16 +111,15 @@ class PodIndex:
         for label in (None, *labels.items()) if self._anti_affinity_terms else ():
             yield from self._anti_affinity_terms.get(label, ())
 
-    def _index_label(self, key: str | None) -> Mapping[str | None, list[int]]:
+    def _index_label(self, key: str | None) -> RowsByValue[Any]:
         """The pods with each value of a label or, for None, in each namespace."""
-        found = defaultdict(list)
-        for index, pod in enumerate(self.pods):
-            found[pod.namespace if key is None else pod.labels.get(key)].append(index)
-        return dict(found)
+        if key is None:
+            return RowsByValue(self._column(keys.NAMESPACE))
+        return RowsByValue(self._column(keys.LABELS).mapped(lambda labels: labels.get(key)))
 
     def _matching(self, query: PodQuery) -> Counts:
         if isinstance(query, PodsUsing):
-            return np.array(self.holders.get(type(query.usage), {}).get(query.usage, []), dtype=np.int64)
+            return np.array(self.holders(type(query.usage)).get(query.usage, []), dtype=np.int64)
         if query.selector is None:
             return np.zeros(0, dtype=np.int64)
         narrowings: list[tuple[str | None, frozenset[str]]] = [
@@ -101,7 +127,7 @@ class PodIndex:
         ]
         if query.namespaces is not None:
             narrowings.append((None, query.namespaces))
-        options: list[list[Sequence[int]]] = [[range(len(self.pods))]]
-        options += [[self._by_label(key).get(value, []) for value in values] for key, values in narrowings]
-        fewest = min(options, key=lambda lists: sum(map(len, lists)))
-        return np.array([index for index in chain(*fewest) if query.matches(self.pods[index])], dtype=np.int64)
+        options = [[self._by_label(key)(value) for value in values] for key, values in narrowings]
+        fewest = min(options, key=lambda parts: sum(map(len, parts))) if options else [np.arange(len(self._rows))]
+        near = np.concatenate([np.zeros(0, dtype=np.int64), *fewest])
+        return near[np.fromiter(map(query.matches, self._table.at(self._rows[near])), np.bool_)]

@@ -39,7 +39,7 @@ class SchedulerSnapshot:
         self._memo: dict[Hashable, Any] = {}
         self.ignores_neighbours = False  # Whether affinity and spread among pods are left unjudged.
         self.is_repaired = False  # Whether the cards that HAMi calls unhealthy count too.
-        self._nominate(pod for pod in index.cluster.pending if pod.nominated_node in index.nodes.position)
+        self._nominate(pod for pod in index.cluster.nominated if pod.nominated_node in index.nodes.position)
 
     @classmethod
     def of(cls, cluster: ClusterState) -> Self:

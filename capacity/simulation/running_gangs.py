@@ -26,11 +26,6 @@ class RunningGangs:
     def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self._levels = {HOSTNAME, *(level for each in cluster.kueue_topologies for level in each.levels)}
-        self._admitted: dict[tuple[str, str], tuple[PodSet, ...]] = {}
-        for run in cluster.runs:
-            if run.admitted and not run.finished:
-                for ref in (run.top_level, run.ref):
-                    self._admitted[run.workload.namespace, ref] = run.workload.pod_sets
 
     def of(self, pod: Pod) -> RunningGang | None:
         """None if its pods can be placed one by one, as they are."""
@@ -56,8 +51,8 @@ class RunningGangs:
         return RunningGang(workload, [pods for _, pods in sets])
 
     def _templates(self, pod: Pod) -> Sequence[PodSet]:
-        admitted, namespace = self._admitted, pod.namespace
-        return admitted.get((namespace, pod.gang or "")) or admitted.get((namespace, pod.top_level), ())
+        runs = (self._cluster.admitted_run(pod.namespace, ref) for ref in (pod.gang, pod.top_level) if ref)
+        return next((run.workload.pod_sets for run in runs if run and run.workload.pod_sets), ())
 
     def _template_of(self, pod: Pod) -> PodSet | None:
         templates = self._templates(pod)

@@ -12,7 +12,6 @@ from django.conf import settings
 from django.core.exceptions import EmptyResultSet
 from django.db.models import QuerySet
 
-from capacity.scheduling.snapshot import SchedulerSnapshot
 from dashboard.queries.view import ClusterView
 
 P = ParamSpec("P")
@@ -26,11 +25,15 @@ class BoundedCache:
     def __init__(self, most_bytes: int, size_of: Callable[[Any], int]) -> None:
         self._entries = cachetools.LRUCache[Hashable, tuple[Any, int]](most_bytes, lambda entry: entry[1])
         self._lock = threading.Condition()
+        # One that is over the limit is kept, alone.
+        self._size_of: Callable[[Any], int] = lambda value: min(size_of(value), most_bytes)
+        self._taken_in = 0  # Bytes, with those that were dropped since.
 
         @cachetools.cached(self._entries, key=lambda key, compute: key, condition=self._lock)
         def entry(key: Hashable, compute: Callable[[], Any]) -> tuple[Any, int]:
-            value = compute()
-            return value, min(size_of(value), most_bytes)  # One that is over the limit is kept, alone.
+            size = self._size_of(value := compute())
+            self._taken_in += size
+            return value, size
 
         self._entry = entry
 
@@ -42,6 +45,13 @@ class BoundedCache:
         with self._lock:
             return key in self._entries
 
+    def measure_again(self, key: Hashable) -> None:
+        with self._lock:
+            if key in self._entries:
+                value, before = self._entries.pop(key)
+                self._entries[key] = value, (size := self._size_of(value))
+                self._taken_in += size - before
+
     def discard(self, is_outdated: Callable[[Any], bool]) -> None:
         with self._lock:
             for key in [key for key in self._entries if is_outdated(key)]:
@@ -51,19 +61,10 @@ class BoundedCache:
 class CollectingCache(BoundedCache):
     """For values that hold cycles. Python would seldom free the dropped ones, since it does not count their pods."""
 
-    def __init__(self, most_bytes: int, size_of: Callable[[Any], int]) -> None:
-        self._most_uncollected, self._uncollected = most_bytes // 4, 0
-
-        def counted_size(value: Any) -> int:
-            self._uncollected += (size := size_of(value))
-            return size
-
-        super().__init__(most_bytes, counted_size)
-
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         value = super().get(key, compute)
-        if self._uncollected > self._most_uncollected:
-            self._uncollected = 0
+        if self._taken_in - self._entries.currsize > self._entries.maxsize // 4:
+            self._taken_in = int(self._entries.currsize)
             gc.collect()
         return value
 
@@ -77,15 +78,9 @@ def _answer_size(answer: object) -> int:
     return 4096 + 6 * len(pickled) + sum(array.raw().nbytes for array in arrays)
 
 
-def _state_size(state: SchedulerSnapshot) -> int:
-    """Fitted to what tracemalloc counts on clusters with few and with many distinct pod specs."""
-    pods, nodes = state.cluster.pods, state.cluster.nodes
-    return MIB // 4 + 1000 * (len(pods) + len(nodes)) + 3000 * len({id(pod.shape) for pod in pods})
-
-
 # Separate budgets, or a search that unpacks every cluster of a fleet would push out the answers that spare the next.
 ANSWERS = BoundedCache(96 * MIB, _answer_size)
-STATES = CollectingCache(settings.CLUSTER_CACHE_BYTES, _state_size)
+STATES = CollectingCache(settings.CLUSTER_CACHE_BYTES, lambda stored: stored.size)
 
 
 def cached(function: Callable[P, T]) -> Callable[P, T]:

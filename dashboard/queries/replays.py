@@ -37,9 +37,9 @@ def is_short(view: ClusterView, query: ReplayQuery) -> bool:
 
 
 def replay_of(view: ClusterView, query: ReplayQuery) -> Replay:
-    snapshot = scheduler_snapshot_of(view)
-    runs = recorded_runs(view.cluster, snapshot.cluster.taken_at - timedelta(days=query.days))
-    return replay_runs(snapshot, runs, query, view.scope.allows)
+    with scheduler_snapshot_of(view) as snapshot:
+        runs = recorded_runs(view.cluster, snapshot.cluster.taken_at - timedelta(days=query.days))
+        return replay_runs(snapshot, runs, query, view.scope.allows)
 
 
 def short_replay(view: ClusterView, query: ReplayQuery) -> Replay:

@@ -12,8 +12,9 @@ from django.db import connection
 from capacity.checkpoints import supervisor
 from capacity.cluster.codec import unpack
 from capacity.errors import InputError
+from capacity.gc_pause import paused_gc
 from capacity.scheduling.snapshot import SchedulerSnapshot
-from dashboard.history.models import StateCache
+from dashboard.history.models import Cluster, StateCache
 from dashboard.queries.askers import Asker, current_asker
 from dashboard.queries.cache import ANSWERS, STATES
 from dashboard.queries.places import Places
@@ -25,6 +26,8 @@ PLACES = Places()
 
 _PODS_PER_BUDGET = 50_000  # So many add the setting's seconds once more.
 _CHECK_SECONDS = 0.05
+# What a snapshot's indexes take, fitted to what tracemalloc counts after a few what-ifs.
+_INDEX_BYTES, _BYTES_PER_NODE, _BYTES_PER_POD = 100_000, 200, 12
 
 
 class NotLoadedError(InputError):
@@ -79,15 +82,15 @@ def simulated(
         raise TooLateError
 
     def compute() -> T | _Refusal:
-        snapshot = scheduler_snapshot_of(view)
-        seconds = budget.seconds(len(snapshot.cluster.pods))
-        try:
-            with _supervised(seconds, asker):
-                return work(snapshot)
-        except _StoppedError:
-            if asker:
-                asker.require_present()
-            return _Refusal(budget.refusal(seconds))
+        with scheduler_snapshot_of(view) as snapshot:
+            seconds = budget.seconds(len(snapshot.cluster.pods))
+            try:
+                with _supervised(seconds, asker):
+                    return work(snapshot)
+            except _StoppedError:
+                if asker:
+                    asker.require_present()
+                return _Refusal(budget.refusal(seconds))
 
     with in_a_place(key):
         outcome = ANSWERS.get(key, compute)
@@ -120,19 +123,40 @@ def _supervised(seconds: float, asker: Asker | None) -> Iterator[None]:
         supervisor.reset(before)
 
 
+class _LoadedCluster:
+    """It grows as questions decode more of it."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.size = 0
+        blob = StateCache.objects.filter(cluster=cluster).values_list("data", flat=True).first()
+        with paused_gc():
+            if blob is None or (state := unpack(bytes(blob), self._grow)) is None:
+                raise NotLoadedError(f"the what-if on {cluster} will work again after its next snapshot")
+            self.snapshot = SchedulerSnapshot.of(state)
+        self._grow(_INDEX_BYTES + _BYTES_PER_NODE * len(state.nodes) + _BYTES_PER_POD * len(state.pods))
+
+    def _grow(self, size: int) -> None:
+        self.size += size
+
+
+def _key_of(view: ClusterView) -> Hashable:
+    return view.cluster.pk, view.latest.snapshot.key
+
+
 def is_loaded(view: ClusterView) -> bool:
-    return (view.cluster.pk, view.latest.snapshot.key) in STATES
+    return _key_of(view) in STATES
 
 
-def scheduler_snapshot_of(view: ClusterView) -> SchedulerSnapshot:
+@contextmanager
+def scheduler_snapshot_of(view: ClusterView) -> Iterator[SchedulerSnapshot]:
     """Of the latest snapshot, which each process unpacks once for readers of every scope."""
-    cluster = view.cluster
 
-    def load() -> SchedulerSnapshot:
-        STATES.discard(lambda key: key[0] == cluster.pk)  # Nobody will ask about its predecessor again.
-        blob = StateCache.objects.filter(cluster=cluster).first()
-        if blob is None or (state := unpack(bytes(blob.data))) is None:
-            raise NotLoadedError(f"the what-if on {cluster} will work again after its next snapshot")
-        return SchedulerSnapshot.of(state)
+    def load() -> _LoadedCluster:
+        STATES.discard(lambda key: key[0] == view.cluster.pk)  # Nobody will ask about its predecessor again.
+        return _LoadedCluster(view.cluster)
 
-    return STATES.get((cluster.pk, view.latest.snapshot.key), load)
+    key = _key_of(view)
+    try:
+        yield STATES.get(key, load).snapshot
+    finally:
+        STATES.measure_again(key)

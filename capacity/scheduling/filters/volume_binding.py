@@ -64,7 +64,7 @@ def interchangeable_claims(snapshot: SchedulerSnapshot) -> dict[ClaimUse, Persis
         for claim in cluster.claims
         if not (claim.volume or claim.selected_node or (claim.namespace, claim.name) in kept_for)
     }
-    nominated = (usage for pod in cluster.pending if pod.nominated_node for usage in usages_of(pod))
+    nominated = (usage for pod in cluster.nominated for usage in usages_of(pod))
     used = {*snapshot.usages(ClaimUse), *nominated} if unbound else set()
     return {use: claim for use, claim in unbound.items() if use not in used}
 

@@ -10,13 +10,11 @@ from dashboard.history.models import NodeVersion
 from dashboard.queries.faults import fault_rows
 from dashboard.queries.listings import DEVICES, NODES, POD_LINES
 from dashboard.queries.places import BusyError
-from dashboard.queries.simulations import OverBudgetError, is_loaded
+from dashboard.queries.simulations import OverBudgetError
 from dashboard.queries.view import ClusterView
 from dashboard.queries.whatif import drain_answer, node_labels
 from dashboard.web.views.base import Context, cluster_page, parameters_of, table_of
 from dashboard.web.views.faults import grouped
-
-MOST_PODS_AT_ONCE = 20_000
 
 
 @cluster_page("nodes", "nodes")
@@ -34,10 +32,7 @@ def node(request: HttpRequest, view: ClusterView, name: str) -> Context:
     if (row := NODES.find(view, name)) is None:
         raise Http404(f"{view.cluster} has no node named {name!r}")
     answer = labels = problem = None
-    # The rest of the page need not wait while a large cluster is unpacked. It then asks for these two parts.
-    is_slow = view.is_latest and view.totals.pods > MOST_PODS_AT_ONCE and not is_loaded(view)
-    is_deferred = is_slow and "drain" not in request.GET and "HX-Request" not in request.headers
-    if view.is_latest and not is_deferred:
+    if view.is_latest:
         try:
             labels = node_labels(view, name)
             answer = drain_answer(view, name)
@@ -53,7 +48,6 @@ def node(request: HttpRequest, view: ClusterView, name: str) -> Context:
         "answer": answer,
         "drain_problem": problem,
         "labels": labels,
-        "is_deferred": is_deferred,
         "domain": max(row.domains.items(), key=lambda each: each[1].count("/"), default=None),
         "faults": grouped([each for each in fault_rows(view) if each.node == name]),
         "cards": DEVICES.where(view, node=name),

@@ -50,6 +50,26 @@ def test_a_dropped_value_is_freed_although_it_refers_to_itself():
         assert first() is None
 
 
+def test_a_value_that_has_grown_pushes_out_others():
+    kept = BoundedCache(10, len)
+    kept.get("a", lambda: [0] * 4)
+    kept.get("b", lambda: [0] * 4).extend([0] * 3)
+    assert "a" in kept
+    kept.measure_again("b")
+    assert ("a" in kept, "b" in kept) == (False, True)
+
+
+def test_a_cluster_counts_for_more_once_more_of_it_is_decoded(store):
+    view = ClusterView.of(store(node("a"), *(pod(f"p{number}", "a") for number in range(9))), WHOLE_CLUSTER)
+
+    def size_after(work):
+        with simulations.scheduler_snapshot_of(view) as snapshot:
+            work(snapshot.cluster.pods)
+        return cache.STATES._entries.currsize
+
+    assert size_after(len) == size_after(len) < size_after(list)
+
+
 def test_a_failure_is_not_kept():
     kept = BoundedCache(10, len)
     with pytest.raises(ZeroDivisionError):
@@ -71,7 +91,7 @@ def test_a_repeated_search_unpacks_nothing_in_a_fleet_that_is_too_large_to_keep(
         store(node("a", gpus=8), name=name)
     unpacked, unpack = [], simulations.unpack
     monkeypatch.setattr(simulations, "STATES", BoundedCache(cache.MIB, lambda state: cache.MIB))
-    monkeypatch.setattr(simulations, "unpack", lambda blob: unpacked.append(1) or unpack(blob))
+    monkeypatch.setattr(simulations, "unpack", lambda *given: unpacked.append(1) or unpack(*given))
 
     def rooms(gpus):
         return [row["room"] for row in client.get("/api/v1/fleet/", {"gpu": gpus}).json()["results"]]

@@ -110,7 +110,7 @@ def test_a_search_unpacks_only_what_is_not_in_memory_and_goes_on_where_it_stoppe
         store(node("a", gpus=8), name=name)
     unpacked, unpack = [], simulations.unpack
     monkeypatch.setattr(simulations, "STATES", BoundedCache(3 * MIB, lambda state: MIB))
-    monkeypatch.setattr(simulations, "unpack", lambda blob: unpacked.append(1) or unpack(blob))
+    monkeypatch.setattr(simulations, "unpack", lambda *given: unpacked.append(1) or unpack(*given))
 
     def rooms(gpus):
         return [(row["name"], row["room"]) for row in client.get("/api/v1/fleet/", {"gpu": gpus}).json()["results"]]

@@ -110,18 +110,6 @@ def test_a_nodes_page_answers_whether_it_can_be_drained(store, items, client):
     assert re.search("room elsewhere.*web/site: nothing would recreate it", words(client.get(f"{PROD}nodes/b/")))
 
 
-def test_a_large_clusters_node_page_does_not_wait_for_the_drain(store, items, client, monkeypatch):
-    monkeypatch.setattr("dashboard.web.views.nodes.MOST_PODS_AT_ONCE", 0)
-    answer, page = "would have nowhere to go", f"{PROD}nodes/a/"
-    store(*items, hours=0)
-    first = client.get(page)
-    assert answer not in words(first) and "being worked out" in words(first)
-    (rest,) = re.findall(r'hx-get="([^"]+)"', first.text)
-    assert answer in words(client.get(rest)) and answer in words(client.get(page))
-    store(*items, hours=1)
-    assert answer in words(client.get(page, headers={"HX-Request": "true"}))  # An open page's refresh.
-
-
 def test_a_drain_that_restarts_a_job_is_no_plain_yes(store, client):
     store(*(node(name, gpus=8) for name in "abc"), *job_set("train", "ab"))
     assert "Yes, but It restarts JobSet ml/train (16 GPUs)" in words(client.get(f"{PROD}nodes/a/"))

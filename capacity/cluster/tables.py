@@ -1,0 +1,157 @@
+"""Long lists as columns of numbers, so that a question about some rows need not look at the others."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+V = TypeVar("V")
+Numbers = NDArray[np.integer[Any]]
+
+BLOCK = 128  # Rows.
+
+
+@dataclass(frozen=True, eq=False)
+class Key(Generic[V]):
+    """What a column holds: a value of this `type`, read from each row, or from its value of the key `of`."""
+
+    name: str
+    read: Callable[[Any], V]
+    type: Any
+    of: "Key[Any] | None" = None
+    by_identity: bool = False  # For values that have no hash.
+
+
+@dataclass(frozen=True, eq=False)
+class Column(Generic[V]):
+    """Each row's value, as its place among the distinct ones."""
+
+    codes: Numbers
+    values: Sequence[V]
+
+    @classmethod
+    def of(cls, found: Iterable[V]) -> "Column[V]":
+        code_of: dict[V, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(code_of.__getitem__, found), np.int64)
+        return cls(codes.astype(np.min_scalar_type(len(code_of))), list(code_of))
+
+    def mapped(self, read: Callable[[V], T]) -> "Column[T]":
+        distinct = Column.of(map(read, self.values))
+        return Column(distinct.codes[self.codes], distinct.values)
+
+    def at(self, rows: Numbers) -> "Column[V]":
+        return Column(self.codes[rows], self.values)
+
+    def in_use(self) -> list[V]:
+        return [self.values[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
+
+    def numbers(self, read: Callable[[V], int] = int) -> NDArray[np.int64]:  # type: ignore[assignment]
+        return np.fromiter(map(read, self.values), np.int64)[self.codes]
+
+
+class RowsByValue(Generic[V]):
+    def __init__(self, column: Column[V]) -> None:
+        self.code_of = dict(zip(column.values, count()))
+        self._rows = np.argsort(column.codes, kind="stable")
+        self._starts = np.concatenate([[0], np.bincount(column.codes, minlength=len(self.code_of)).cumsum()])
+
+    def __call__(self, value: V) -> Numbers:
+        code = self.code_of.get(value)
+        return self._rows[:0] if code is None else self._rows[self._starts[code] : self._starts[code + 1]]
+
+
+class StoredRows(Sequence[T]):
+    """A tuple whose rows are made a block at a time, on first use. A row is always the same object."""
+
+    def __init__(
+        self, size: int, make: Callable[[int], Sequence[T]], columns: Mapping[Key[Any], Callable[[], Column[Any]]]
+    ) -> None:
+        self._range, self._make, self.columns = range(size), make, columns
+        self._blocks: dict[int, Sequence[T]] = {}
+
+    def _block(self, number: int) -> Sequence[T]:
+        return self._blocks.get(number) or self._blocks.setdefault(number, self._make(number))  # One thread's wins.
+
+    def __len__(self) -> int:
+        return len(self._range)
+
+    def __getitem__(self, at: Any) -> Any:
+        rows = self._range[at]
+        if isinstance(rows, int):
+            return self._block(rows // BLOCK)[rows % BLOCK]
+        return tuple(map(self.__getitem__, rows))
+
+    def __iter__(self) -> Iterator[T]:
+        return chain.from_iterable(map(self._block, range(-(-len(self) // BLOCK))))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple | StoredRows) and tuple(self) == tuple(other)
+
+    __hash__ = None  # type: ignore[assignment]
+
+
+class Table(Generic[T]):
+    """Looks rows up. A column that was stored with them is read as it is, and any other is worked out from them."""
+
+    def __init__(self, rows: Sequence[T]) -> None:
+        self._rows = rows
+        self._stored = rows.columns if isinstance(rows, StoredRows) else {}
+        self._columns: dict[Key[Any], Column[Any]] = {}
+
+    def column(self, key: Key[V]) -> Column[V]:
+        if key not in self._columns:
+            self._columns[key] = self._stored[key]() if key in self._stored else self._worked_out(key)
+        return self._columns[key]
+
+    def _worked_out(self, key: Key[V]) -> Column[V]:
+        if key.of:
+            return self.column(key.of).mapped(key.read)
+        if key.by_identity:
+            found = list(map(key.read, self._rows))
+            return Column(Column.of(map(id, found)).codes, [*dict(zip(map(id, found), found, strict=True)).values()])
+        return Column.of(map(key.read, self._rows))
+
+    def at(self, rows: Numbers) -> list[T]:
+        return list(map(self._rows.__getitem__, rows.tolist()))
+
+    def where(self, key: Key[bool]) -> list[T]:
+        return self.at(np.flatnonzero(self.column(key).numbers()))
+
+    def grouped(self, key: Key[V]) -> Mapping[V, Sequence[T]]:
+        """In order of first appearance."""
+        column = self.column(key)
+        if key in self._stored:
+            return _Groups(self, column)
+        groups: list[list[T]] = [[] for _ in column.values]
+        for row, code in zip(self._rows, column.codes.tolist(), strict=True):
+            groups[code].append(row)
+        return dict(zip(column.values, groups, strict=True))
+
+
+class _Groups(Mapping[V, Sequence[T]]):
+    """Makes only the rows of the groups that are asked for."""
+
+    def __init__(self, table: Table[T], column: Column[V]) -> None:
+        self._table, self._rows_with = table, RowsByValue(column)
+        self._made: dict[V, Sequence[T]] = {}
+
+    def __getitem__(self, value: V) -> Sequence[T]:
+        if value not in self._made:
+            if value not in self:
+                raise KeyError(value)
+            self._made[value] = self._table.at(self._rows_with(value))
+        return self._made[value]
+
+    def __contains__(self, value: object) -> bool:
+        return value in self._rows_with.code_of
+
+    def __iter__(self) -> Iterator[V]:
+        return iter(self._rows_with.code_of)
+
+    def __len__(self) -> int:
+        return len(self._rows_with.code_of)
