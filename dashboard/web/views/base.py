@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import wraps
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
@@ -55,9 +56,13 @@ def cluster_page(template: str, section: str) -> Callable[[Callable[..., Context
     def decorate(build: Callable[..., Context | HttpResponse]) -> Any:
         @wraps(build)
         def page(request: HttpRequest, cluster: str, **names: str) -> HttpResponse:
-            context = frame(request, visible_cluster(request, cluster), section)
+            found = visible_cluster(request, cluster)
+            shown = f"{found.latest_id}-{found.stale}"
+            if request.headers.get("Headroom-Shown") == shown:  # An open page asks whether there is news.
+                return HttpResponse(status=HTTPStatus.NO_CONTENT)
+            context = frame(request, found, section) | {"shown": shown}
             try:
-                context["view"] = view_for(request, context["cluster"])
+                context["view"] = view_for(request, found)
                 built = build(request, context["view"], **names)
             except NoSnapshotError:
                 return render(request, "pages/no_snapshot.html", context)

@@ -1,5 +1,6 @@
 """Snapshots between two intervals: pages show them, and history is as it would be without them."""
 
+import re
 from datetime import timedelta
 
 import pytest
@@ -111,3 +112,22 @@ def test_a_followed_cluster_is_stale_soon_after_its_worker_falls_silent(db, time
     assert Cluster.objects.get().stale == stale
     store_at(3, A)  # By `headroom snapshot`, or a worker that may not watch.
     assert not Cluster.objects.get().stale
+
+
+def test_an_open_page_is_sent_again_only_if_it_would_differ(db, client, time_machine):
+    def asked_with(shown):
+        return client.get("/clusters/prod/nodes/", headers={"Headroom-Shown": shown})
+
+    def follow(number):
+        store_at(number, A)
+        time_machine.move_to(minute(number))
+        Cluster.objects.update(followed_at=minute(number))
+
+    set_source("prod", InCluster())
+    follow(0)
+    shown = re.search(r'data-shown="(.+?)"', asked_with("").text)[1]
+    assert asked_with(shown).status_code == 204
+    time_machine.move_to(minute(2))
+    assert "Stale: " in asked_with(shown).text
+    follow(3)
+    assert "Live: " in asked_with(shown).text
