@@ -18,7 +18,6 @@ from capacity.gc_pause import paused_gc
 from capacity.memo import NO_MEMO
 from capacity.report.analyse import Analysis, analyse
 from capacity.sources.dcgm import with_gpu_use
-from capacity.sources.prometheus import Prometheus
 from capacity.times import iso
 from dashboard.config.prometheus import prometheus_for
 from dashboard.history import demand, ledger, series
@@ -44,7 +43,7 @@ def take_snapshot(
     *,
     handed_in: bool = False,
     with_starts: bool = True,
-    measure: Callable[[ClusterState, Prometheus | None], ClusterState] = with_gpu_use,
+    measure: Callable[[ClusterState], ClusterState] | None = None,
     interim: bool = False,
     written: WrittenRows | None = None,
 ) -> Snapshot:
@@ -57,8 +56,9 @@ def take_snapshot(
     try:
         with paused_gc():
             prometheus = None if cluster.demo else prometheus_for(cluster.name)
+            measure = measure or partial(with_gpu_use, prometheus=prometheus)
             with waiting():
-                state = measure(read(taken_at), prometheus)
+                state = measure(read(taken_at))
             past = partial(past_runs, cluster, state.taken_at) if with_starts else None
             analysis = analyse(with_known_templates(state, cluster), past, written.memo if written else NO_MEMO)
             snapshot = store(cluster, analysis, started, interim=interim, written=written)

@@ -6,21 +6,17 @@ from contextlib import ExitStack, suppress
 from datetime import datetime
 
 from django.utils import timezone
-from msgspec.structs import replace
 
-from capacity.cluster.measurements import GpuSamples
 from capacity.cluster.state import ClusterState
-from capacity.cluster.warnings import ClusterWarning
 from capacity.errors import InputError
 from capacity.sources.apiserver.follower import Follower
-from capacity.sources.dcgm import with_gpu_use
-from capacity.sources.prometheus import Prometheus
 from capacity.sources.source import InCluster, Kubeconfig, login_for
 from capacity.wording.units import counted
 from dashboard.history.ingest import OutOfOrderSnapshotError, take_snapshot
 from dashboard.history.models import Cluster, Snapshot
 from dashboard.history.versions import WrittenRows, storable
 from dashboard.jobs.concurrency import ConcurrencyLimit, drop_connection, stopping
+from dashboard.jobs.gpu_use import GpuUse
 from dashboard.jobs.models import Job
 from dashboard.jobs.pace import Pace
 from dashboard.startup import schema_is_newer
@@ -56,7 +52,7 @@ class _FollowingJob:
         # A takeover changes the lease, and a new source or interval changes the due time.
         self._job = Job.objects.filter(kind="snapshot", cluster=cluster).values_list("lease", "due_at")
         self._claimed = self._job.first()
-        self._measured: tuple[GpuSamples | None, tuple[ClusterWarning, ...]] = None, ()
+        self._use = GpuUse(cluster)
         self._recorded = self._shown = self._checked_in = time.monotonic()
         self._problem = ""  # As the pages show it.
 
@@ -65,11 +61,13 @@ class _FollowingJob:
             self._follower = Follower(login_for(source))
             stack.callback(self._follower.close)
             self._follower.start()
+            self._use.ask()
+            self._use.take_answer()
             return self._follower.cluster(taken_at)
 
         waiting = self._concurrency.released
         log_snapshot(
-            take_snapshot(self._cluster, list_first, waiting=waiting, measure=self._measure, written=self._written)
+            take_snapshot(self._cluster, list_first, waiting=waiting, measure=self._use.added_to, written=self._written)
         )
         if self._follower.no_watch:
             return
@@ -87,7 +85,10 @@ class _FollowingJob:
     def _step(self) -> bool:
         """False once the job is no longer this worker's to do."""
         follower, now = self._follower, time.monotonic()
-        is_due = now - self._recorded >= self._cluster.interval.total_seconds()
+        if now - self._recorded >= self._cluster.interval.total_seconds() and not self._use.is_asked:
+            self._recorded = now
+            self._use.ask()
+        is_due = self._use.is_answered
         follower.catch_up()
         if problem := follower.problem:
             if is_due:  # The job starts over with a list, which either mends it or is recorded as a failure.
@@ -98,6 +99,7 @@ class _FollowingJob:
             _pace.forget(self._cluster.pk)
         if follower.is_in_step and (is_due or self._problem or (follower.has_changed and may_show)):
             if is_due:
+                self._use.take_answer()
                 follower.refresh()
             with self._concurrency.taken():
                 if not self._is_ours():
@@ -111,10 +113,8 @@ class _FollowingJob:
 
     def _take_snapshot(self, *, interim: bool) -> None:
         started, cluster, read = time.monotonic(), self._cluster, self._follower.cluster
-        measure, waiting = self._as_last_measured if interim else self._measure, self._concurrency.released
+        measure, waiting = self._use.added_to, self._concurrency.released
         self._shown, self._problem, cpu_before = started, "", time.thread_time()
-        if not interim:
-            self._recorded = started
         with suppress(OutOfOrderSnapshotError):  # `headroom snapshot` has just stored a newer one.
             snapshot = take_snapshot(
                 cluster, read, waiting=waiting, measure=measure, interim=interim, written=self._written
@@ -124,16 +124,6 @@ class _FollowingJob:
             else:
                 log_snapshot(snapshot)
         Job.objects.filter(kind="notify", cluster=cluster).update(due_at=timezone.now())
-
-    def _measure(self, state: ClusterState, prometheus: Prometheus | None) -> ClusterState:
-        measured = with_gpu_use(state, prometheus)
-        self._measured = measured.gpu_samples, measured.notices[len(state.notices) :]
-        return measured
-
-    def _as_last_measured(self, state: ClusterState, _: Prometheus | None) -> ClusterState:
-        """Prometheus is asked once an interval, since its queries span hours and days."""
-        samples, notices = self._measured
-        return replace(state, gpu_samples=samples, notices=(*state.notices, *notices))
 
     def _is_ours(self) -> bool:
         return self._job.first() == self._claimed and not schema_is_newer()

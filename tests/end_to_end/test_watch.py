@@ -4,8 +4,10 @@ import itertools
 import json
 import random
 import re
+import threading
 import time
 from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -254,3 +256,38 @@ def test_a_worker_lists_without_the_verb_follows_with_it_and_is_taken_over(plane
     finally:
         plane.delete(binding)
         plane.delete(role)
+
+
+def test_changes_are_shown_while_prometheus_hangs(plane, product):
+    hangs, is_hanging, over = threading.Event(), threading.Event(), threading.Event()
+
+    class Prometheus(BaseHTTPRequestHandler):
+        def do_POST(self):
+            if hangs.is_set():
+                is_hanging.set()
+                over.wait()
+            self.send_error(500)
+
+        do_GET = do_POST  # noqa: N815
+
+    def state():
+        found = product.api("clusters/default/")
+        return found.get("totals", {}) and found["totals"]["nodes"], [each["message"] for each in found["warnings"]]
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Prometheus) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        product.env |= {"HEADROOM_PROMETHEUS_URL": f"http://127.0.0.1:{server.server_port}"}
+        product.env |= {"HEADROOM_INTERVAL": "2", "HEADROOM_LIVE_INTERVAL": "1"}
+        plane.create(node("a"))
+        try:
+            product.serve("--workers", "1", "--kubeconfig", plane.kubeconfig)
+            eventually(lambda: state()[0] == 1, "one snapshot")
+            refused = state()[1]
+            hangs.set()
+            eventually(is_hanging.is_set, "the next question")
+            plane.create(node("b"))
+            eventually(lambda: state()[0] == 2, "the new node")
+            assert state()[1] == refused and "500" in refused[0]  # Not yet a warning that it did not answer.
+        finally:
+            over.set()
+            server.shutdown()
