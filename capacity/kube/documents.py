@@ -70,7 +70,7 @@ def read_documents(data: bytes, decode: Callable[[bytes | msgspec.Raw], T], most
 
 def _likely_cause(text: bytes) -> str:
     for trap, pattern in _TRAPS.items():
-        if found := pattern.search(text):
+        if found := pattern.search(text, 0, _START_BYTES):
             line = text.count(b"\n", 0, found.start()) + 1
             return f" (line {line} has {trap})"
     return ""
@@ -88,7 +88,11 @@ def _utf8_of(data: bytes, most_bytes: int | None) -> bytes:
     """Unzipped, and as UTF-8 with no byte order mark."""
     if most_bytes is not None and exceed([data], most_bytes):
         raise InputError(f"larger than the limit of {most_bytes / 2**20:g} MiB")
-    return _as_utf8(b"".join(unzipped(data, -1)))
+    if not data.startswith(GZIP_START):
+        return _as_utf8(data)
+    text = io.BytesIO()  # It grows in place and hands over its bytes as they are. Joining would hold them twice.
+    text.writelines(unzipped(data, 2**20))
+    return _as_utf8(text.getvalue())
 
 
 def exceed(files: Iterable[bytes], most_bytes: int) -> bool:
