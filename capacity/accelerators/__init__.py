@@ -23,7 +23,9 @@ def read_node(node: Node, requested: Iterable[str] = ()) -> GpuInventory:
         return total
     names = sorted(filter(is_extended, {name for name, amount in node.capacity.items() if amount} | {*requested}))
     names = [name for name in names if name not in node.dra_resources]
-    for scheme in SCHEMES if names else ():
+    for scheme in SCHEMES:
+        if not names:
+            break
         if (own := list(filter(scheme.owns, names))) and (inventory := scheme.read(node, own)):
             total = GpuInventory(
                 total.offers + inventory.offers, total.cards + inventory.cards, total.warnings + inventory.warnings

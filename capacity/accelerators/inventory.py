@@ -76,8 +76,9 @@ def node_gpus(node: Node, cluster: ClusterState) -> NodeGpus:
         holdings += (each for pod in pods for each in _slots_held(pod, registered))
     for offer in inventory.offers:
         if not (offer.claimed or offer.cards) and offer.taken_by(requested):
-            asking = (pod for pod in pods if offer.aliases or offer.kind.resource in pod.shape.requests)
-            held = ((pod, offer.taken_by(pod.shape.requests)) for pod in asking)
+            resource = offer.kind.resource
+            asking = pods if offer.aliases else [pod for pod in pods if resource in pod.shape.requests]
+            held = [(pod, offer.taken_by(pod.shape.requests)) for pod in asking]
             holdings += [GpuAllocation(pod.namespace, pod, offer.kind, gpus) for pod, gpus in held if gpus]
     if any(each.namespace == kai.RESERVATIONS for each in holdings):
         holdings = list(_credited_to_users(holdings, pods, node))

@@ -61,8 +61,10 @@ class AdvertisedGpus(NamedTuple):
     devices: tuple[Device, ...] = ()  # Those that are claimed.
 
     def taken_by(self, requests: Resources) -> int:
-        parts = sum(-(-requests.amount(name) // per_unit) for name, per_unit in self.aliases)
-        return requests.amount(self.kind.resource) + parts
+        taken = requests.amount(self.kind.resource)
+        for name, per_unit in self.aliases:
+            taken += -(-requests.amount(name) // per_unit)
+        return taken
 
 
 @dataclass
@@ -110,9 +112,10 @@ _HAND_LABELS = ("k8s.amazonaws.com/accelerator", "skypilot.co/accelerator")
 
 
 def model_of(node: Node, *own_labels: str) -> str:
-    labelled = node.first_label(*site.settings.gpu_model_labels, *own_labels, *_CLOUD_LABELS)
+    if labelled := node.first_label(*site.settings.gpu_model_labels, *own_labels, *_CLOUD_LABELS):
+        return labelled
     by_hand = (node.labels.get(key, "") for key in _HAND_LABELS)
-    return labelled or next((value for value in by_hand if any(map(str.isdigit, value))), UNKNOWN_MODEL)
+    return next((value for value in by_hand if any(map(str.isdigit, value))), UNKNOWN_MODEL)
 
 
 def has_model_label(node: Node) -> bool:

@@ -165,6 +165,7 @@ def _collect(
 ) -> dict[str, bool]:
     """Add a file's objects. Returns, for each kind of list in it, whether its last page points to another."""
     by_kind: dict[tuple[str, str], list[bytes | Raw]] = defaultdict(list)
+    by_start: dict[bytes, list[bytes | Raw]] = {}  # The same lists, by the first bytes of their objects.
     unfinished: dict[str, bool] = {}
 
     # `sort` refers to itself, so all that it names would stay, dump included, until garbage is next collected.
@@ -180,6 +181,9 @@ def _collect(
             raise InputError(TOO_MANY)
         # Only a Raw is known to be one whole value; bytes may be cut off, or the first of several documents.
         usual = _USUAL_START.match(raw) if isinstance(raw, Raw) else None
+        if usual and (alike := by_start.get(usual[0])) and len(raw) <= MAX_OBJECT_BYTES:
+            alike.append(raw)
+            return
         if usual and not usual[2].endswith((b"List", b"Status")):
             api_version, kind = usual[1].decode(), usual[2].decode()
         elif _ARRAY_START.match(raw):
@@ -207,7 +211,9 @@ def _collect(
         if kind not in RESOURCE_OF_KIND and (meant := _KIND_BY_LETTERS.get(letters_of(kind))):
             raise InputError(f"holds an object of kind {quoted(kind)}; did you mean {meant!r}?")
         if resource := resource_of(api_version, kind):
-            by_kind[resource.name, api_version.rpartition("/")[2]].append(raw)
+            (alike := by_kind[resource.name, api_version.rpartition("/")[2]]).append(raw)
+            if usual:
+                by_start[usual[0]] = alike
 
     def read(raw: bytes | Raw) -> None:
         sort(raw)
@@ -216,6 +222,7 @@ def _collect(
             if kind == "Node":
                 kubelets.update(kubelet_versions(raws))
         by_kind.clear()
+        by_start.clear()
 
     if not read_documents(file.data, read, most_bytes):
         foreign("the file is empty")

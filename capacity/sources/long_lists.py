@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**17  # Small enough to stay in the processor's cache while it is parsed.
 
 _OPENING = re.compile(rb'\s*\{\s*(?:"apiVersion"\s*:\s*"v1"\s*,\s*|"kind"\s*:\s*"List"\s*,\s*)+"items"\s*:\s*\[')
 # Before any kind but a claim, since a StatefulSet holds a list of those.

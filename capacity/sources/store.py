@@ -1,6 +1,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -157,7 +158,8 @@ class ObjectStore:
     def _kept(self, kind_name: str) -> tuple[Any, ...]:
         """A reader gives None for an object that is of no interest."""
         found = self._found[kind_name]
-        return tuple(value for key in sorted(found) if (value := found[key]) is not None)
+        in_order = sorted(found.items(), key=itemgetter(0))
+        return tuple([value for _, value in in_order if value is not None])
 
     def _notices(self) -> Iterator[ClusterWarning]:
         """One for each kind and cause, with the first case as its example."""

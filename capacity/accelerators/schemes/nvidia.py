@@ -17,6 +17,7 @@ _COUNTS = (
     "eks.amazonaws.com/instance-gpu-count",
     "karpenter.azure.com/sku-gpu-count",
 )
+_SUFFIX = re.compile(r"-MIG-.*|-SHARED$")
 
 owns = is_container_resource
 
@@ -27,7 +28,7 @@ def is_labelled(node: Node) -> bool:
 
 
 def model(node: Node) -> str:
-    return re.sub(r"-MIG-.*|-SHARED$", "", model_of(node, PRODUCT)) or UNKNOWN_MODEL
+    return _SUFFIX.sub("", model_of(node, PRODUCT)) or UNKNOWN_MODEL
 
 
 def labelled_count(node: Node, inventory: GpuInventory) -> int:
