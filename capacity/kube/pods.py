@@ -152,6 +152,7 @@ class PodReader:
         keys = dict.fromkeys(site.settings.owner_labels)
         self._owner_keys = tuple(key for key in keys if key not in PodAnnotations.__struct_encode_fields__)
         self._decode = _pod_decoder(self._owner_keys)
+        self._no_marks = self._decode(b'{"metadata": {}}').metadata.annotations
 
     def keep_only(self, pods: Collection[Pod]) -> None:
         """Forget the shapes and labels that none of these has."""
@@ -193,42 +194,49 @@ class PodReader:
             shape = replace(shape, device_claims=(*shape.device_claims, ref))
         if node and spec.resources.requests:
             shape = while_resizing(shape, spec, _decode_resources(raw).status, infeasible=infeasible)
+
+        owner, labels = controller_of(metadata.owner_references), metadata.labels
+        pod = Pod(  # By position, which takes a third of the time.
+            intern(metadata.namespace),
+            metadata.name,
+            shape,
+            self._labels.setdefault(_encode(labels), labels),
+            intern(node) if node else None,
+            intern(status.phase),
+            intern(_workload(owner, labels)) if owner else None,
+            metadata.creation_timestamp,
+            status.start_time,
+            _ended(raw) if status.phase in ("Succeeded", "Failed") else None,
+            spec.active_deadline_seconds,
+            metadata.deletion_timestamp,
+            owner is not None and owner.kind in ("DaemonSet", "Node"),
+            unready,
+        )
+        if message or status.nominated_node_name:
+            pod = replace(pod, scheduler_message=message, nominated_node=status.nominated_node_name or None)
+        if owner and owner.kind == "PyTorchJob":
+            pod = replace(pod, is_elastic=_is_elastic(raw))
+        return metadata, self._annotated(pod, marks, spec) if marks != self._no_marks else pod
+
+    def _annotated(self, pod: Pod, marks: PodAnnotations, spec: PodSpec) -> Pod:
+        """Most pods have none of the annotations that are read."""
         held = HamiAllocation(marks.hami, len(spec.init_containers), len(spec.containers)) if marks.hami else None
         held = HamiAllocation(marks.vgpus, 0, len(spec.containers)) if marks.vgpus else held
-        if held or not node:  # Only then can it matter, and most pods are spared the work.
-            shape = with_card_selector(shape, marks)
+        shape = with_card_selector(pod.shape, marks) if held or not pod.node else pod.shape  # Only then can it matter.
         if marks.gpu_fraction or marks.gpu_memory:
             asked = {kai.FRACTION: marks.gpu_fraction, kai.MEMORY: marks.gpu_memory, kai.DEVICES: marks.gpu_devices}
             with suppress(InputError):  # KAI takes such a pod for one that asks for no GPU.
                 shape = kai.with_gpu_share(shape, asked)
-
-        owner = controller_of(metadata.owner_references)
         people = astuple(marks)[len(PodAnnotations.__struct_fields__) :]
-        return metadata, Pod(
-            namespace=intern(metadata.namespace),
-            name=metadata.name,
+        return replace(
+            pod,
             shape=shape,
-            labels=self._labels.setdefault(_encode(metadata.labels), metadata.labels),
-            node=intern(node) if node else None,
-            phase=intern(status.phase),
-            workload=intern(_workload(owner, metadata.labels)) if owner else None,
-            created=metadata.creation_timestamp,
-            started=status.start_time,
-            ended=_ended(raw) if status.phase in ("Succeeded", "Failed") else None,
-            time_limit=spec.active_deadline_seconds,
-            deletion_timestamp=metadata.deletion_timestamp,
-            is_daemon_or_static=bool(marks.mirror) or (owner is not None and owner.kind in ("DaemonSet", "Node")),
-            unready=unready,
+            is_daemon_or_static=pod.is_daemon_or_static or bool(marks.mirror),
             do_not_disrupt="true" in (marks.do_not_disrupt, marks.do_not_evict) or marks.safe_to_evict == "false",
-            protected_until=protected_until(marks.do_not_disrupt, status.start_time) if marks.do_not_disrupt else None,
-            nominated_node=status.nominated_node_name or None,
-            scheduler_message=message,
+            protected_until=protected_until(marks.do_not_disrupt, pod.started) if marks.do_not_disrupt else None,
             group=marks.group or marks.kai_group,
             hami=held,
-            is_elastic=owner is not None and owner.kind == "PyTorchJob" and _is_elastic(raw),
-            annotations=tuple(each for each in zip(self._owner_keys, people, strict=True) if each[1])
-            if any(people)
-            else (),
+            annotations=tuple([each for each in zip(self._owner_keys, people, strict=True) if each[1]]),
         )
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from operator import attrgetter
 
 from capacity.accelerators import gpus_in, offers_of
 from capacity.accelerators.offers import AdvertisedGpus
@@ -26,11 +25,13 @@ def is_movable(pod: Pod, index: ClusterIndex) -> bool:
         return False
     if pod.shape.gpu_share or (pod.gang and len(index.cluster.pods_by_gang[pod.namespace, pod.gang]) > 1):
         return False
-    return is_replica(pod) or _siblings(index.base)[pod.namespace, pod.workload] == 1
+    return is_replica(pod) or _is_only_child(pod, index.base)
 
 
-def _siblings(index: ClusterIndex) -> Counter[tuple[str, str | None]]:
-    return index.memoize("siblings", lambda: Counter(map(attrgetter("namespace", "workload"), index.cluster.pods)))
+def _is_only_child(pod: Pod, index: ClusterIndex) -> bool:
+    if len(related := index.cluster.pods_by_workload[key := (pod.namespace, pod.top_level)]) == 1:
+        return True
+    return index.memoize(("children", key), lambda: Counter(each.workload for each in related))[pod.workload] == 1
 
 
 def gpu_model(node: Node) -> str:
