@@ -20,13 +20,13 @@ class UsualRequests:
         for _, pod, kind, count in holdings:
             if pod:
                 holders[kind][pod.shape.requests, count] += 1
-        self._per_gpu = {
+        self.by_kind = {
             kind: Resources({name: int(_lower_median(pods, name)) for name in _LEAST}).max(_LEAST)
             for kind, pods in holders.items()
         }
 
     def per_gpu(self, kind: GpuKind) -> Resources:
-        return self._per_gpu.get(kind, _LEAST)
+        return self.by_kind.get(kind, _LEAST)
 
     def gpus_served(self, kind: GpuKind, free: Resources) -> dict[str, int]:
         """How many GPUs the free CPU would be enough for, and how many the free memory."""

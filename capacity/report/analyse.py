@@ -127,7 +127,7 @@ def analyse(cluster: ClusterState, past: PastReader | None = PastRuns, memo: Mem
         backlog = diagnose_queued(as_scheduled, kinds)
         pending_analysis = diagnose_pending(as_scheduled, kinds, backlog.pod_holds)
         obtainable = ObtainableGpus(snapshot, kinds, usual := UsualRequests(holdings))
-        stranded = stranded_gpus(nodes, stocks, usual, cluster)
+        stranded = stranded_gpus(nodes, stocks, usual, cluster, memo)
         return Analysis(
             cluster=cluster,
             totals=replace(_totals(cluster, nodes, pending_analysis, backlog), faults=len(faults)),

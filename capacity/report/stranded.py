@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from capacity.accelerators.offers import GpuKind
 from capacity.accelerators.usual_requests import UsualRequests
 from capacity.cluster.pods import Pod
 from capacity.cluster.state import ClusterState
+from capacity.memo import Memo
 from capacity.report.nodes import NodeRow
 from capacity.resources import Resources
 from capacity.resources.names import CPU, HAMI_MEMORY, MEMORY, PODS, VOLCANO_MEMORY, VOLCANO_VGPU
@@ -46,11 +48,16 @@ class StrandedGpus(GpuKind, frozen=True, kw_only=True):
 
 
 def stranded_gpus(
-    nodes: Sequence[NodeRow], stocks: Sequence[NodeGpus], usual: UsualRequests, cluster: ClusterState
+    nodes: Sequence[NodeRow], stocks: Sequence[NodeGpus], usual: UsualRequests, cluster: ClusterState, memo: Memo
 ) -> list[StrandedGpus]:
     """The most first."""
-    found = (each for node, gpus in zip(nodes, stocks, strict=True) for each in _on_node(node, gpus, usual, cluster))
-    return sorted(found, key=stranded_order)
+    with_gpus = {
+        node.name: (node, gpus, cluster.pods_on(node.name))
+        for node, gpus in zip(nodes, stocks, strict=True)
+        if node.gpus
+    }
+    found = memo.map("stranded", lambda _, each: [*_on_node(*each, usual)], with_gpus, shared=usual.by_kind)
+    return sorted(chain.from_iterable(found), key=stranded_order)
 
 
 def stranded_order(row: StrandedGpus) -> tuple[bool, int, str, str]:
@@ -64,11 +71,11 @@ def causes_by_kind(rows: Iterable[StrandedGpus]) -> Mapping[GpuKind, Counter[str
     return causes
 
 
-def _on_node(node: NodeRow, gpus: NodeGpus, usual: UsualRequests, cluster: ClusterState) -> Iterator[StrandedGpus]:
+def _on_node(node: NodeRow, gpus: NodeGpus, pods: Sequence[Pod], usual: UsualRequests) -> Iterator[StrandedGpus]:
     for counts, offer in zip(node.gpus, gpus.inventory.offers, strict=True):
         if not counts.usable:
             continue
-        kind, pods = counts.kind, cluster.pods_on(node.name)
+        kind = counts.kind
         served = usual.gpus_served(kind, node.free)
         if offer.cards and (slots := usable_slots(offer.cards, pods)) is not None:
             served[VOLCANO_MEMORY if kind.resource == VOLCANO_VGPU else HAMI_MEMORY] = slots

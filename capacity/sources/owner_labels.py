@@ -42,6 +42,7 @@ _RULES = (
         ("Job", "JobSet", "Deployment", "StatefulSet", "LeaderWorkerSet", "PyTorchJob", "RayCluster", "RayJob"),
     ),
 )
+_LABELS = frozenset(rule.label for rule in _RULES)
 
 
 def owner_by_labels(ref: str, labels: Mapping[str, str], created: datetime | None) -> str | None:
@@ -57,7 +58,7 @@ def owner_by_labels(ref: str, labels: Mapping[str, str], created: datetime | Non
     origin, origin_name = labels.get("ray.io/originated-from-crd"), labels.get("ray.io/originated-from-cr-name")
     if kind in ("RayCluster", "Job") and origin in ("RayJob", "RayService") and origin_name:
         return f"{origin}/{origin_name}"
-    for rule in _RULES:
+    for rule in () if _LABELS.isdisjoint(labels) else _RULES:
         if (kind == "Pod" or kind in rule.owns) and labels.get(rule.label):
             return f"{rule.kind}/{labels[rule.label]}"
     return _cron_job(name, created) if kind == "Job" else None

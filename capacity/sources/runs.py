@@ -70,9 +70,9 @@ def _gathered(objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], resolver:
     for pod in pods:
         if id(pod.shape) in with_devices and not pod.is_daemon_or_static and (key := run_key_of(pod)) not in found:
             found[key] = _Parts(pod.top_level)
-    namespaces = {namespace for namespace, _ in found}
+    runs = {ref for _, ref in found}
     for pod in pods:
-        if pod.namespace in namespaces and (some := found.get(run_key_of(pod))):
+        if (pod.workload in runs or pod.ancestors or not pod.workload) and (some := found.get(run_key_of(pod))):
             some.pods.append(pod)
     for key, parts in found.items():
         parts.own = objects.get(key)

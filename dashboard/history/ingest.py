@@ -62,6 +62,7 @@ def take_snapshot(
             past = partial(past_runs, cluster, state.taken_at) if with_starts else None
             analysis = analyse(with_known_templates(state, cluster), past, written.memo if written else NO_MEMO)
             snapshot = store(cluster, analysis, started, interim=interim, written=written)
+            del state, analysis, past  # So the first collection frees them. Once they are old, it could be hours.
     except Exception as error:
         if not isinstance(error, InputError if handed_in else OutOfOrderSnapshotError):
             try:
