@@ -1,6 +1,7 @@
 """A `headroom serve` with a database of its own, and what its processes use. It reads Linux's /proc."""
 
 import os
+import re
 import sqlite3
 import subprocess
 import tempfile
@@ -54,7 +55,7 @@ class Server(ExitStack):
 
     def _processes(self) -> list[Path]:
         pid = self._process.pid
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        children = " ".join(each.read_text() for each in Path(f"/proc/{pid}/task").glob("*/children")).split()
         return [Path(f"/proc/{each}") for each in (pid, *children)]
 
     def cpu_seconds(self) -> float:
@@ -62,6 +63,11 @@ class Server(ExitStack):
         return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
     def peak_mib(self) -> float:
-        """The sum of each process's peak. It is too high, since it counts shared pages for each."""
-        lines = (line for each in self._processes() for line in (each / "status").read_text().splitlines())
-        return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+        """The sum of each process's peak. The pages that they share count once, as they do for a container."""
+
+        def peak(process: Path) -> int:
+            text = (process / "status").read_text() + (process / "smaps_rollup").read_text()
+            kib = {name: int(size) for name, size in re.findall(r"^(\w+):\s+(\d+) kB", text, re.MULTILINE)}
+            return kib["VmHWM"] - kib["Rss"] + kib["Pss"]
+
+        return sum(map(peak, self._processes())) / 1024

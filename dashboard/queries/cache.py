@@ -63,7 +63,7 @@ class CollectingCache(BoundedCache):
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         value = super().get(key, compute)
-        if self._taken_in - self._entries.currsize > self._entries.maxsize // 4:
+        if self._taken_in - self._entries.currsize > self._entries.maxsize // 8:
             self._taken_in = int(self._entries.currsize)
             gc.collect()
         return value
@@ -75,11 +75,11 @@ def _answer_size(answer: object) -> int:
         return 4096 + len(answer)
     arrays: list[pickle.PickleBuffer] = []
     pickled = pickle.dumps(answer, pickle.HIGHEST_PROTOCOL, buffer_callback=arrays.append)
-    return 4096 + 6 * len(pickled) + sum(array.raw().nbytes for array in arrays)
+    return 4096 + 7 * len(pickled) + sum(array.raw().nbytes for array in arrays)
 
 
 # Separate budgets, or a search that unpacks every cluster of a fleet would push out the answers that spare the next.
-ANSWERS = BoundedCache(96 * MIB, _answer_size)
+ANSWERS = BoundedCache(64 * MIB, _answer_size)
 STATES = CollectingCache(settings.CLUSTER_CACHE_BYTES, lambda stored: stored.size)
 
 
