@@ -16,7 +16,7 @@ from dashboard.history.ingest import OutOfOrderSnapshotError, take_snapshot
 from dashboard.history.models import Cluster, Snapshot
 from dashboard.history.versions import WrittenRows, storable
 from dashboard.jobs.concurrency import ConcurrencyLimit, drop_connection, stopping
-from dashboard.jobs.gpu_use import GpuUse
+from dashboard.jobs.measurements import Measurements
 from dashboard.jobs.models import Job
 from dashboard.jobs.pace import Pace
 from dashboard.startup import schema_is_newer
@@ -52,7 +52,7 @@ class _FollowingJob:
         # A takeover changes the lease, and a new source or interval changes the due time.
         self._job = Job.objects.filter(kind="snapshot", cluster=cluster).values_list("lease", "due_at")
         self._claimed = self._job.first()
-        self._use = GpuUse(cluster)
+        self._measurements = Measurements(cluster.name)
         self._recorded = self._shown = self._checked_in = time.monotonic()
         self._problem = ""  # As the pages show it.
 
@@ -61,13 +61,15 @@ class _FollowingJob:
             self._follower = Follower(login_for(source))
             stack.callback(self._follower.close)
             self._follower.start()
-            self._use.ask()
-            self._use.take_answer()
+            self._measurements.ask(self._follower)
+            self._measurements.take_answer()
             return self._follower.cluster(taken_at)
 
         waiting = self._concurrency.released
         log_snapshot(
-            take_snapshot(self._cluster, list_first, waiting=waiting, measure=self._use.added_to, written=self._written)
+            take_snapshot(
+                self._cluster, list_first, waiting=waiting, measure=self._measurements.added_to, written=self._written
+            )
         )
         if self._follower.no_watch:
             return
@@ -85,10 +87,10 @@ class _FollowingJob:
     def _step(self) -> bool:
         """False once the job is no longer this worker's to do."""
         follower, now = self._follower, time.monotonic()
-        if now - self._recorded >= self._cluster.interval.total_seconds() and not self._use.is_asked:
+        if now - self._recorded >= self._cluster.interval.total_seconds() and not self._measurements.is_asked:
             self._recorded = now
-            self._use.ask()
-        is_due = self._use.is_answered
+            self._measurements.ask(follower)
+        is_due = self._measurements.is_answered
         follower.catch_up()
         if problem := follower.problem:
             if is_due:  # The job starts over with a list, which either mends it or is recorded as a failure.
@@ -99,7 +101,7 @@ class _FollowingJob:
             _pace.forget(self._cluster.pk)
         if follower.is_in_step and (is_due or self._problem or (follower.has_changed and may_show)):
             if is_due:
-                self._use.take_answer()
+                self._measurements.take_answer()
                 follower.refresh()
             with self._concurrency.taken():
                 if not self._is_ours():
@@ -113,7 +115,7 @@ class _FollowingJob:
 
     def _take_snapshot(self, *, interim: bool) -> None:
         started, cluster, read = time.monotonic(), self._cluster, self._follower.cluster
-        measure, waiting = self._use.added_to, self._concurrency.released
+        measure, waiting = self._measurements.added_to, self._concurrency.released
         self._shown, self._problem, cpu_before = started, "", time.thread_time()
         with suppress(OutOfOrderSnapshotError):  # `headroom snapshot` has just stored a newer one.
             snapshot = take_snapshot(

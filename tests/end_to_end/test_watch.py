@@ -19,6 +19,7 @@ from capacity.sources.apiserver.follower import Follower
 from capacity.sources.apiserver.listing import read_api_server
 from capacity.sources.source import Kubeconfig, login_for
 from capacity.wording.warnings import message_of
+from dashboard.jobs.measurements import Measurements
 from tests.support.add_ons import cluster_queue, flavor
 from tests.support.objects import NOW, claim, node, obj, pod, quota
 from tests.support.relay import Relay, answer, fall_silent, from_long_ago
@@ -291,3 +292,18 @@ def test_changes_are_shown_while_prometheus_hangs(plane, product):
         finally:
             over.set()
             server.shutdown()
+
+
+def test_metrics_are_read_apart_from_what_is_watched(plane):
+    path, version = "/apis/metrics.k8s.io/v1beta1/nodes", "metrics.k8s.io/v1beta1"
+    listed = {"metadata": {}, "items": [obj("NodeMetrics", "a", version=version, usage={"cpu": "2"})]}
+    with (
+        Relay(plane, {path: [answer(200, json.dumps(listed).encode())]}) as relay,
+        following(relay.kubeconfig) as followed,
+    ):
+        followed.refresh()
+        assert path not in relay.times
+        measurements = Measurements("prod")
+        measurements.ask(followed)
+        measurements.take_answer()
+        assert [each.millicores for each in measurements.added_to(followed.cluster(NOW)).node_use] == [2000]

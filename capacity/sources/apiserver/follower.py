@@ -20,9 +20,11 @@ RELIST_SECONDS = 5.0  # The least between two lists of a kind.
 PATIENCE_SECONDS = 3.0  # A fault that passes sooner is not worth telling.
 MOST_TRIAL_SECONDS = 20.0
 
+_WATCHED = [kind for kind in API_RESOURCES if kind.is_watchable]
+
 
 class Follower:
-    """For one thread. After an InputError from any method it is of no more use, and must be closed."""
+    """For one thread, but for `read_metrics`. After an InputError it is of no more use, and must be closed."""
 
     def __init__(self, log_in: LogIn) -> None:
         self.has_changed = False  # Since the last `cluster`.
@@ -34,7 +36,7 @@ class Follower:
 
     def start(self) -> None:
         self._lister = Lister(self._client)
-        for kind in API_RESOURCES:
+        for kind in _WATCHED:
             if self._lister.is_needed(kind):
                 self._list(kind)
         deadline = time.monotonic() + MOST_TRIAL_SECONDS
@@ -82,20 +84,29 @@ class Follower:
             self._discovered = now
             with suppress(InputError):  # If the server is away, the watches say so.
                 groups = self._lister.discover()
-        for kind in API_RESOURCES:
-            is_absent = kind.is_watchable and kind not in self._watches and kind not in self._lister.unread
+        for kind in _WATCHED:
+            is_absent = kind not in self._watches and kind not in self._lister.unread
             self._bring_up_to_date(kind, is_due=kind in ended or (is_absent and kind.group in groups))
         self._apply_events()
 
     def refresh(self) -> None:
-        """Read what no watch tells of: the login, the release, metrics, and the kinds that could not be read."""
+        """Read what no watch tells of: the login, the release, and the kinds that could not be read."""
         if not self._client.log_in_again():
             raise InputError(f"the kubeconfig no longer names {self._client.host}")
         self._lister.read_release()
-        for kind in API_RESOURCES:
-            self._bring_up_to_date(kind, is_due=not kind.is_watchable or kind in self._lister.unread)
+        for kind in _WATCHED:
+            self._bring_up_to_date(kind, is_due=kind in self._lister.unread)
         self._apply_events()
         self._lister.store.forget_unused()
+
+    def read_metrics(self, taken_at: datetime) -> ClusterState:
+        """A state with only the kinds that cannot be watched, which `cluster` leaves out. Their server may hang."""
+        try:
+            lister = Lister(self._client)
+            lister.list_needed(kind for kind in API_RESOURCES if not kind.is_watchable)
+        except InputError:  # If the API server itself is away, the watches say so.
+            return ClusterState(taken_at=taken_at)
+        return lister.store.cluster(taken_at)
 
     def _bring_up_to_date(self, kind: ApiResource, *, is_due: bool) -> None:
         if self._lister.is_needed(kind):
@@ -110,7 +121,7 @@ class Follower:
         self._stop_watching(kind)
         self._asked.add(kind)
         listed = self._lister.list(kind)
-        if listed and kind.is_watchable:
+        if listed:
             self._watches[kind] = Watch(self._client, listed)
         self.has_changed |= bool(listed) or kind in self._lister.unread
 

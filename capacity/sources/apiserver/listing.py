@@ -71,9 +71,7 @@ def read_api_server(log_in: LogIn, taken_at: datetime, page_size: int = PAGE_SIZ
     """List every kind that headroom reads. `log_in` comes from `kubeconfig`, and is called again after a 401."""
     with closing(Client(log_in)) as client:
         lister = Lister(client, page_size)
-        for kind in API_RESOURCES:
-            if lister.is_needed(kind):
-                lister.list(kind)
+        lister.list_needed(API_RESOURCES)
         return lister.cluster(taken_at)
 
 
@@ -98,6 +96,10 @@ class Lister:
         if kind.fallback_for and self.store.has(kind.fallback_for):
             return False
         return not kind.requires or self.store.has(kind.requires)
+
+    def list_needed(self, kinds: Iterable[ApiResource]) -> None:
+        for kind in filter(self.is_needed, kinds):
+            self.list(kind)
 
     def list(self, kind: ApiResource) -> Listed | None:
         """In place of what the store had of it. None if the server lacks the kind, or it is among the `unread`."""
