@@ -13,7 +13,7 @@ Trait = Callable[[Item, int, int], list[Item]]
 
 KUEUE, DRA, STORAGE = "kueue.x-k8s.io/v1beta2", "resource.k8s.io/v1", "storage.k8s.io/v1"
 VOLCANO = "scheduling.volcano.sh/v1beta1"
-PRODUCT, ZONE = "nvidia.com/gpu.product", "topology.kubernetes.io/zone"
+PRODUCT, ZONE, RACK = "nvidia.com/gpu.product", "topology.kubernetes.io/zone", "example.com/rack"
 GPU_DRIVER, DISK_DRIVER = "gpu.nvidia.com", "disk.csi.example.com"
 MODELS = ("H100", "A100", "L40S", "L4")
 TEAMS, POOLS, PODS_PER_NODE, REPLICAS = 50, 8, 10, 10
@@ -280,6 +280,35 @@ def hami(nodes: int) -> list[Item]:
     return [*own, *_pods(nodes, with_share)]
 
 
+def _fractional(pod: Item, number: int, node: int) -> list[Item]:
+    """Each workload with GPUs asks KAI for its own part of a card."""
+    spec, metadata = pod["spec"], pod["metadata"]
+    if spec["containers"][0]["resources"]["limits"]:
+        spec |= _spec(2, 8192, 0) | {"schedulerName": "kai-scheduler"}
+        metadata["annotations"] = {"gpu-fraction": str((5 + number // REPLICAS * 37 % 95) / 100)}
+        metadata["labels"] |= {"runai-gpu-group": f"card-{number}"} if "nodeName" in spec else {}
+    return []
+
+
+def _on_host_network(pod: Item, number: int, node: int) -> list[Item]:
+    pod["spec"]["hostNetwork"] = True
+    pod["spec"]["containers"][0]["ports"] = [{"containerPort": 2000 + number % 60_000}]
+    return []
+
+
+def racks(nodes: int) -> list[Item]:
+    """As `queued`, and every Workload must stay within a rack of 18 nodes."""
+    items = queued(nodes)
+    for number, item in enumerate(items):
+        if item["kind"] == "Node":
+            item["metadata"]["labels"][RACK] = f"rack-{number // 18}"
+        elif item["kind"] == "ResourceFlavor":
+            item["spec"]["topologyName"] = "racks"
+        elif item["kind"] == "Workload":
+            item["spec"]["podSets"][0]["topologyRequest"] = {"required": RACK}
+    return [*items, _item(KUEUE, "Topology", "racks", spec={"levels": [{"nodeLabel": RACK}, {"nodeLabel": HOSTNAME}]})]
+
+
 def combined(nodes: int) -> list[Item]:
     """Zonal volumes, anti-affinity, spread and priorities at once."""
     items = volumes(nodes, local=False)
@@ -305,5 +334,8 @@ CLUSTERS: dict[str, Callable[[int], list[Item]]] = {
     "gangs": gangs,
     "priorities": partial(plain, trait=_ranked),
     "hami": hami,
+    "fractions": partial(plain, trait=_fractional),
+    "ports": partial(plain, trait=_on_host_network),
+    "racks": racks,
     "combined": combined,
 }

@@ -254,9 +254,10 @@ class SchedulerSnapshot:
         """For filters that look no further than the node itself."""
         return self._sum(each.count(query) for each in self._overlays())
 
-    def usages(self, kind: type[M]) -> list[M]:
+    def usages(self, kind: type[M], *, with_bound: bool = True) -> list[M]:
         """At least every usage of this kind that a pod holds."""
-        found = dict.fromkeys(usage for each in self._overlays() for usage in each.usages(kind))
+        overlays = (each for each in self._overlays() if with_bound or isinstance(each, AssumedPods))
+        found = dict.fromkeys(usage for each in overlays for usage in each.usages(kind))
         return [usage for usage in found if isinstance(usage, kind)]
 
     def anti_affinity_terms_near(self, labels: Labels) -> list[ExistingAntiAffinityTerm]:

@@ -1,8 +1,10 @@
 """What KAI adds for a part of a GPU: it goes on a card that is shared already and has room, or on a free one."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from fractions import Fraction
-from functools import partial
+
+import numpy as np
 
 from capacity.cluster import kai
 from capacity.cluster.nodes import Node
@@ -15,32 +17,53 @@ from capacity.scheduling.snapshot import SchedulerSnapshot
 _MOST_CARDS = 64
 _MOST_PER_CARD = 1000
 _UNKNOWN = -1
+_FINEST = 1e-18  # Of a card. Finer than any fraction that is written, and a whole card still fits in 64 bits.
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
     if share := pod.shape.gpu_share:
-        has_cards, copies = snapshot.nodes.allocatable(NVIDIA_GPU) > 0, _copies(share, snapshot)
+        has_cards, room = snapshot.nodes.allocatable(NVIDIA_GPU) > 0, _has_room(share, snapshot)
         yield Blocker("not-offered", ~has_cards, NVIDIA_GPU)
-        yield Blocker("card-part", has_cards & (copies == 0))
-        if (copies == _UNKNOWN).any() and not (copies > 0).any():
+        yield Blocker("card-part", has_cards & (room == 0))
+        if (room == _UNKNOWN).any() and not (room > 0).any():
             yield UNCHECKED
 
 
 def replica_limits(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[ReplicaLimit]:
     if share := pod.shape.gpu_share:
-        yield ReplicaLimit(NVIDIA_GPU, abs(_copies(share, snapshot)))
+        room = _has_room(share, snapshot)
+
+        def on_node(node: int) -> int:
+            return _copies(share, snapshot, node) if room[node] > 0 else int(-room[node])
+
+        yield ReplicaLimit(NVIDIA_GPU, _per_node(("kai", share), on_node, snapshot))
 
 
-def _copies(share: GpuShare, snapshot: SchedulerSnapshot) -> Counts:
+def _per_node(question: Hashable, answer: Callable[[int], int], snapshot: SchedulerSnapshot) -> Counts:
     among = snapshot.nodes.allocatable(NVIDIA_GPU) > 0
-    return snapshot.per_node(("kai", share), among, partial(_on_node, share, snapshot), local=True) * among
+    return snapshot.per_node(question, among, answer, local=True) * among
 
 
-def _on_node(share: GpuShare, snapshot: SchedulerSnapshot, position: int) -> int:
+def _has_room(share: GpuShare, snapshot: SchedulerSnapshot) -> Counts:
+    """1, 0 or _UNKNOWN. Nodes are asked for the largest share that they could give, which serves every size."""
+    step = GpuShare(_FINEST, devices=share.devices) if share.fraction else GpuShare(memory=1, devices=share.devices)
+
+    def most_steps(position: int) -> int:
+        node = snapshot.nodes.nodes[position]
+        left = sorted(_left_on(node, snapshot.pods_on(position)), reverse=True)
+        if len(left) < step.devices or left[step.devices - 1] <= 0:
+            return 0
+        return left[step.devices - 1] // part if (part := kai.part_of_card(step, node)) else _UNKNOWN
+
+    asked = math.ceil(Fraction(str(share.fraction)) / Fraction(str(_FINEST))) if share.fraction else share.memory
+    most = _per_node(("kai steps", step), most_steps, snapshot)
+    return np.where(most == _UNKNOWN, _UNKNOWN, most >= asked)
+
+
+def _copies(share: GpuShare, snapshot: SchedulerSnapshot, position: int) -> int:
     node = snapshot.nodes.nodes[position]
     left, part = _left_on(node, snapshot.pods_on(position)), kai.part_of_card(share, node)
-    if part is None:
-        return _UNKNOWN if sum(each > 0 for each in left) >= share.devices else 0
+    assert part
     slots = sorted(min(max(each // part, 0), _MOST_PER_CARD) for each in left)
     # A pod's parts are on different cards, so the roomiest cards cannot make up for the others.
     return min(
