@@ -1,6 +1,6 @@
 """The verdict on a piece of waiting work: what its queue says of it, and then what the nodes do."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -14,8 +14,9 @@ from capacity.resources.names import Number, to_number
 from capacity.scheduling.causes import GangRoom
 from capacity.scheduling.empty_cluster import EmptyCluster, EmptyFit
 from capacity.scheduling.framework import run_filters
-from capacity.scheduling.gang_diagnosis import diagnose_workload
+from capacity.scheduling.gang_diagnosis import room_key
 from capacity.scheduling.gang_parts import pods_of
+from capacity.scheduling.gang_placement import GangPlacement, best_attempt
 from capacity.scheduling.reasons import Reason, reasons_for
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
@@ -62,6 +63,7 @@ class Judged(NamedTuple):
 class QueuedJudge:
     def __init__(self, snapshot: SchedulerSnapshot, empty: EmptyCluster) -> None:
         self._snapshot, self._empty = snapshot, empty
+        self._rooms: dict[Hashable, GangRoom | None] = {}
 
     def judge(self, work: QueuedWorkload) -> Judged:
         workload = workload_of(work)
@@ -122,12 +124,10 @@ class QueuedJudge:
                 continue
             if workload.min_available < 2 and not any(pod_set.topology for pod_set in workload.pod_sets):
                 return None
-            found = diagnose_workload(workload, self._snapshot)
-            if found.verdict == "fits":
+            if not (key := room_key(workload, self._snapshot)) or key not in self._rooms:
+                self._rooms[key] = _room_in(best_attempt(workload, self._snapshot))
+            if (room := self._rooms[key]) is None:
                 return None
-            room, closest = GangRoom(found.wanted, found.fitting), found.closest
-            if closest:
-                room = GangRoom(closest.wanted, closest.fitting, closest.level, "/".join(closest.domain))
             best = room if best is None or room.fitting > best.fitting else best
         return best
 
@@ -140,6 +140,14 @@ class QueuedJudge:
                 outcome = run_filters(pods[0], empty)
                 return reasons_for(outcome, outcome, self._snapshot.nodes)
         return []
+
+
+def _room_in(attempt: GangPlacement) -> GangRoom | None:
+    if attempt.is_whole:
+        return None
+    if closest := attempt.closest:
+        return GangRoom(closest.wanted, closest.fitting, closest.level, "/".join(closest.domain))
+    return GangRoom(sum(attempt.wanted), sum(attempt.fitting))
 
 
 def _closest(fits: Sequence[EmptyFit]) -> Excess:

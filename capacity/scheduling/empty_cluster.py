@@ -12,11 +12,12 @@ from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.workloads import PodSet, Workload
 from capacity.resources import Resources
 from capacity.resources.names import HAMI_RESOURCES, PODS
-from capacity.scheduling.autoscaling import is_plain
+from capacity.scheduling.autoscaling import copies_on, is_plain
 from capacity.scheduling.gang_bounds import GangShortfall
-from capacity.scheduling.gang_diagnosis import can_ever_fit
+from capacity.scheduling.gang_diagnosis import can_ever_fit, room_key
 from capacity.scheduling.gang_growth import Growth
-from capacity.scheduling.gang_trial import without_size
+from capacity.scheduling.gang_parts import pods_of
+from capacity.scheduling.gang_trial import emptied, without_size
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
 _REMEMBERED = 16  # Sizes that fit, for each kind of workload.
@@ -38,6 +39,7 @@ class EmptyCluster:
     def __init__(self, snapshot: SchedulerSnapshot) -> None:
         self._snapshot, self.growth = snapshot, Growth(snapshot)
         self._fitting: dict[Hashable, list[Sequence[PodSet]]] = defaultdict(list)
+        self._tried: dict[Hashable, EmptyFit] = {}
 
     def fit(self, workload: Workload) -> EmptyFit:
         sets = workload.pod_sets
@@ -56,8 +58,14 @@ class EmptyCluster:
         return found
 
     def _try(self, workload: Workload) -> EmptyFit:
-        found = can_ever_fit(workload, self._snapshot)
-        return EmptyFit(found.verdict in ("fits", "scales"), found.shortfall)
+        if key := room_key(workload, emptied(self._snapshot)):
+            (pod,) = pods_of(workload)
+            options = self.growth.options(pod)
+            key = key, *((pool, id(size), size and copies_on(pod.shape, size)) for pool, size in options)
+        if not key or key not in self._tried:
+            found = can_ever_fit(workload, self._snapshot)
+            self._tried[key] = EmptyFit(found.verdict in ("fits", "scales"), found.shortfall)
+        return self._tried[key]
 
     def fit_of_totals(self, totals: Resources, pods: int, scheduler: str) -> EmptyFit:
         """For pods that are not known, and may tolerate anything. If they number `pods`, one asks for the mean."""

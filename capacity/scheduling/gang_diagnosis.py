@@ -1,7 +1,7 @@
 """Why a workload has no place on the nodes. Quotas are not looked at."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -21,9 +21,10 @@ from capacity.scheduling.gang_bounds import GangShortfall, first_shortfall
 from capacity.scheduling.gang_growth import Growth, NewNodeTest
 from capacity.scheduling.gang_parts import parts_of, pods_of, stages_of
 from capacity.scheduling.gang_placement import ClosestDomain, GangPlacement, best_attempt
-from capacity.scheduling.gang_trial import GangTrial, emptied
+from capacity.scheduling.gang_trial import GangTrial, emptied, without_size
 from capacity.scheduling.snapshot import SchedulerSnapshot
 from capacity.scheduling.topology_layout import layouts
+from capacity.serialization import digest_of
 
 GangVerdict = Literal["fits", "waiting", "scales", "capped", "never", "unknown"]
 
@@ -99,6 +100,30 @@ def diagnose_workload(
 def can_ever_fit(workload: Workload, snapshot: SchedulerSnapshot) -> GangDiagnosis:
     """Its diagnosis on the empty cluster, so never `waiting`."""
     return diagnose_workload(_without_outside_affinity(workload), emptied(snapshot))
+
+
+def room_key(workload: Workload, snapshot: SchedulerSnapshot) -> Hashable | None:
+    """The same for workloads whose pods differ in size, but of which every node holds as many, now and when empty.
+
+    It stands for all that a diagnosis reads of the nodes. None unless placing the workload is a matter of counting.
+    """
+    if len(pods := pods_of(workload)) != 1 or not GangTrial.of(pods, snapshot, DEFAULT_FILTERS).is_arithmetic:
+        return None
+    (first,), (pod,) = workload.pod_sets, pods
+    if first.groups > 1 or (first.topology and first.topology.exclusive):
+        return None
+    views = dict.fromkeys([snapshot, empty := emptied(snapshot), _repaired(workload, empty)])
+    rooms = [GangTrial(view, DEFAULT_FILTERS, True).room(pod).per_node.astype(np.int16) for view in views if view]
+    asked = frozenset((name, amount > 0) for name, amount in pod.shape.requests.items())
+    counts = first.count, first.min_count, workload.min_available
+    return (
+        without_size(pod.shape),
+        asked,
+        counts,
+        first.topology,
+        first.stages,
+        digest_of(np.concatenate(rooms).tobytes()),
+    )
 
 
 def _repaired(workload: Workload, empty: SchedulerSnapshot) -> SchedulerSnapshot | None:

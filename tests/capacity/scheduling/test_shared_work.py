@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from benchmarks.clusters import CLUSTERS
 from capacity.cluster.cel import is_selected, selected
 from capacity.scheduling.device_table import DeviceTable
 from capacity.scheduling.fixes.near_misses import KnownNames
@@ -162,3 +163,13 @@ def test_a_nominated_pod_and_an_eviction_count_against_the_attach_limit():
 def test_a_mistyped_name_is_found_among_thousands(wrong):
     costs = KnownNames(f"gpu-node-{number:04}" for number in range(2000)).near(wrong)
     assert min(costs, key=costs.get) == "gpu-node-0777"
+
+
+@pytest.mark.parametrize("name", ["racks", "gangs"])
+def test_workloads_with_the_same_room_get_the_verdicts_that_each_gets_alone(name, monkeypatch):
+    items = CLUSTERS[name](36)
+    shared = report(*items)
+    assert len({row["summary"] for row in shared["queued"]}) > 1
+    for module in ("scheduling.empty_cluster", "report.queued_verdicts"):
+        monkeypatch.setattr(f"capacity.{module}.room_key", lambda workload, snapshot: None)
+    assert shared == report(*items)
