@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from capacity.scheduling.filters.volume_binding import interchangeable_claims
 from capacity.scheduling.fixes.search import Fixer
 from capacity.scheduling.fixes.steps import Fix
 from capacity.scheduling.framework import run_filters
-from capacity.scheduling.node_table import Mask
+from capacity.scheduling.node_table import Mask, has_any
 from capacity.scheduling.pod_queries import ClaimUse
 from capacity.scheduling.reasons import Reason, reasons_for
 from capacity.scheduling.snapshot import SchedulerSnapshot
@@ -214,7 +215,7 @@ def _shared_diagnosis(
     pod: Pod, waiting: int, diagnosis: Diagnosis, hold: Hold | GangRoom | None, snapshot: SchedulerSnapshot
 ) -> SharedDiagnosis:
     now, empty = diagnosis.now, diagnosis.empty
-    reasons = [] if now.fits.any() else reasons_for(now, empty, snapshot.nodes)
+    reasons = [] if has_any(now.fits) else reasons_for(now, empty, snapshot.nodes)
     if pod.shape.gates:
         reasons.append(Reason("SchedulingGates", "gate", snapshot.nodes.size, 0, subject=", ".join(pod.shape.gates)))
     if isinstance(hold, Hold):
@@ -223,7 +224,7 @@ def _shared_diagnosis(
         reasons.append(Reason("Gang", "gang", snapshot.nodes.size, 0, hold.lasting, detail=hold))
     stuck = diagnosis.verdict in ("unavailable", "fragmented", "waiting", "capped") or diagnosis.never_fits
     stuck = stuck or (diagnosis.verdict == "unknown" and diagnosis.scaling is not None)
-    stuck = stuck and not (hold and (now.fits.any() or diagnosis.by_preemption.any()))
+    stuck = stuck and not (hold and (has_any(now.fits) or has_any(diagnosis.by_preemption)))
     fix = Fixer(snapshot).smallest(pod, now, empty, waiting) if stuck or pod.shape.unit_typos else None
     return SharedDiagnosis("", reasons, fix, int(np.count_nonzero(now.fits)), int(np.count_nonzero(empty.fits)))
 
@@ -278,7 +279,7 @@ def gpu_asks(
     """How many GPUs, and the kinds that could serve them."""
     coming = {offer.kind for each in new_nodes if each.size for offer in offers_of(each.size.node)}
     for resource, asked in pod.shape.requests.items():
-        here = {kind for kind, at in kinds.items() if kind.resource == resource and np.count_nonzero(possible & at)}
+        here = {kind for kind, at in kinds.items() if kind.resource == resource and has_any(possible & at)}
         if len(here) > 1 and (snapshot.nodes.with_several_models & possible).any():
             here = {kind for kind in here if _could_serve_alone(kind, pod, kinds[kind], snapshot)} or here
         if able := here | {kind for kind in coming if kind.resource == resource}:
@@ -292,6 +293,11 @@ def _could_serve_alone(kind: GpuKind, pod: Pod, among: Mask, snapshot: Scheduler
 
 
 def wanted_gpus(asks: Iterable[tuple[int, Set[GpuKind]]]) -> list[WantedGpus]:
+    return [*_wanted_gpus(*((asked, frozenset(eligible)) for asked, eligible in asks))]
+
+
+@lru_cache(maxsize=256)  # Pods that differ in CPU or memory mostly agree in this.
+def _wanted_gpus(*asks: tuple[int, Set[GpuKind]]) -> list[WantedGpus]:
     only: Counter[GpuKind] = Counter()
     flexible: Counter[GpuKind] = Counter()
     for asked, eligible in asks:

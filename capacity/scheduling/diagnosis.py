@@ -17,7 +17,7 @@ from capacity.scheduling.filters.hami_cards import is_hami_node, is_under_quota
 from capacity.scheduling.filters.inter_pod_affinity import anti_affinity_terms_of
 from capacity.scheduling.filters.node_resources import free_for
 from capacity.scheduling.framework import FilterResult, run_filters
-from capacity.scheduling.node_table import UNLIMITED, Counts, Mask, is_down
+from capacity.scheduling.node_table import UNLIMITED, Counts, Mask, has_any, is_down
 from capacity.scheduling.preemption import after_preemption, kai_rank
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
@@ -55,12 +55,14 @@ class Diagnosis:
 def diagnose(pod: Pod, snapshot: SchedulerSnapshot) -> Diagnosis:
     now, empty = run_filters(pod, snapshot), run_filters(pod, snapshot.without_workloads())
     by_preemption = ~snapshot.nodes.every()
-    if not now.fits.any() and (cleared := after_preemption(pod, snapshot)):
+    if not has_any(now.fits) and (cleared := after_preemption(pod, snapshot)):
         by_preemption = run_filters(pod, cleared).fits
-    could_grow = not (now.fits.any() or by_preemption.any() or any(b.cause in _POD_FAULTS for b in empty.blockers))
+    could_grow = not (
+        has_any(now.fits) or has_any(by_preemption) or any(b.cause in _POD_FAULTS for b in empty.blockers)
+    )
     could_grow = could_grow and all(b.cause != "card-quota" for b in now.blockers)
     scaling = best_option(pod, expansion_options(pod, snapshot)) if could_grow else None
-    if scaling and scaling.outlook == "no-size" and empty.fits.any():
+    if scaling and scaling.outlook == "no-size" and has_any(empty.fits):
         scaling = None
     verdict = _SCALING[scaling.outlook] if scaling else _verdict(pod, snapshot, now, empty, by_preemption)
     never = verdict == "never"
@@ -90,11 +92,11 @@ def equivalence_key(pod: Pod, snapshot: SchedulerSnapshot) -> Hashable:
 def _verdict(
     pod: Pod, snapshot: SchedulerSnapshot, now: FilterResult, empty: FilterResult, by_preemption: Mask
 ) -> Verdict:
-    if now.fits.any():
+    if has_any(now.fits):
         return "unknown" if now.unchecked else "fits"
-    if not empty.fits.any():
+    if not has_any(empty.fits):
         return "unknown" if is_beyond_judging(pod, snapshot) else "never"
-    if by_preemption.any():
+    if has_any(by_preemption):
         return "unknown" if now.unchecked else "preempts"
     if snapshot.nodes.flag(is_down)[empty.fits].all():
         return "unavailable"
@@ -130,9 +132,9 @@ def _is_fragmented(pod: Pod, snapshot: SchedulerSnapshot, now: FilterResult, amo
     for asked, free in needs:
         if asked:
             alone &= free >= asked
-            if np.minimum(np.maximum(free[among], 0), min(asked, UNLIMITED)).sum(dtype=np.float64) < asked:
+            if np.minimum(np.maximum(free * among, 0), min(asked, UNLIMITED)).sum(dtype=np.float64) < asked:
                 return False
-    return not alone.any()
+    return not has_any(alone)
 
 
 def _transient_cause(pod: Pod, snapshot: SchedulerSnapshot, empty: FilterResult) -> TransientCause | None:
@@ -146,7 +148,7 @@ def _transient_cause(pod: Pod, snapshot: SchedulerSnapshot, empty: FilterResult)
     if could_help and fits_with(unhealthy, is_repaired=True):
         return "unhealthy-devices"
     gpus, bare = [*filter(is_gpu, pod.shape.requests)], snapshot.nodes.flag(awaits_gpus)
-    if bare.any() and fits_with(dict.fromkeys(gpus, bare * UNLIMITED)):
+    if has_any(bare) and fits_with(dict.fromkeys(gpus, bare * UNLIMITED)):
         return "new-node"
     absent = {name: unadvertised_gpus(name, snapshot.index) for name in gpus}
     if any(map(np.count_nonzero, absent.values())) and fits_with(absent):

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from capacity.checkpoints import checkpoint
 from capacity.cluster.pods import Pod
 from capacity.scheduling.filters import DEFAULT_FILTERS
 from capacity.scheduling.filters.plugin import Blocker, FilterPlugin
-from capacity.scheduling.node_table import Mask
+from capacity.scheduling.node_table import Mask, has_any
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
 
@@ -29,10 +27,12 @@ def run_filters(
     unchecked: dict[str, None] = {}
     for view in snapshot.with_nominated_pods(pod):
         for plugin in filters:
+            if plugin.reads and not plugin.reads(pod.shape):
+                continue
             for status in plugin.blockers(pod, view):
                 if not isinstance(status, Blocker):
                     unchecked[plugin.name] = None
-                elif np.count_nonzero(status.rejects):  # Several times quicker than any().
+                elif has_any(status.rejects):
                     status.rule = plugin.name
                     fits &= ~status.rejects
                     same = blockers.setdefault(status.identity, status)

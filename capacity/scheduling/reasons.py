@@ -10,7 +10,7 @@ from capacity.resources.names import Number, to_number
 from capacity.scheduling.causes import Cause, ReasonDetail
 from capacity.scheduling.filters.plugin import Blocker
 from capacity.scheduling.framework import FilterResult
-from capacity.scheduling.node_table import Mask, NodeTable
+from capacity.scheduling.node_table import Mask, NodeTable, has_any
 
 # Nodes with no GPU at all go first, or a GPU pod's funnel would dwell on the taints of CPU nodes.
 _ABSENT: set[Cause] = {"not-offered", "claims-only", "no-device"}
@@ -41,7 +41,7 @@ class Reason(Struct, frozen=True, omit_defaults=True):
 
 def reasons_for(now: FilterResult, empty: FilterResult, nodes: NodeTable) -> list[Reason]:
     """For a pod that can never fit, what lasts comes first, since mending the rest would not help."""
-    if empty.fits.any():
+    if has_any(empty.fits):
         return list(_funnel(now.blockers, nodes.every(), nodes, lasting=False))
     known = {blocker.identity for blocker in empty.blockers}
     transient = [blocker for blocker in now.blockers if blocker.identity not in known]
@@ -61,8 +61,8 @@ def _funnel(blockers: list[Blocker], left: Mask, nodes: NodeTable, *, lasting: b
         asked = most = closest = None
         if blocker.asked is not None and blocker.available is not None:
             asked = to_number(blocker.subject, blocker.asked)
-            if left.any():
-                best = int(np.flatnonzero(left)[blocker.available[left].argmax()])
+            if has_any(left):
+                best = int((at := left.nonzero()[0])[blocker.available[at].argmax()])
                 most, closest = to_number(blocker.subject, max(int(blocker.available[best]), 0)), nodes.nodes[best].name
         left = left & ~blocker.rejects
         yield Reason(

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
-from capacity.cluster.pods import Pod
+from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.state import ClusterState
 from capacity.cluster.storage import PersistentVolume, PersistentVolumeClaim
+
+
+def has_volumes(shape: PodShape) -> bool:
+    return bool(shape.claims or shape.new_claims or shape.disks)
 
 
 def existing_claims(pod: Pod, cluster: ClusterState) -> list[PersistentVolumeClaim]:

@@ -13,7 +13,7 @@ from capacity.cluster.pods import ANY_CARD, Pod, PodShape
 from capacity.cluster.shared_cards import asks_volcano, card_requests, cards_of
 from capacity.scheduling.card_columns import UNKNOWN, CardColumns, NodeCards
 from capacity.scheduling.filters.plugin import UNCHECKED, Blocker, FilterStatus, ReplicaLimit
-from capacity.scheduling.node_table import UNLIMITED, Counts, Mask
+from capacity.scheduling.node_table import UNLIMITED, Counts, Mask, has_any
 from capacity.scheduling.overlays import padded
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
@@ -76,7 +76,7 @@ def _quota_blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
 def _nodes_for(shape: PodShape, snapshot: SchedulerSnapshot) -> Mask | None:
     """Those whose cards would be shared out to it, if any."""
     nodes = snapshot.nodes.flag(_is_volcano_node if asks_volcano(shape) else is_hami_node)
-    return nodes if np.count_nonzero(nodes) and card_requests(shape) else None
+    return nodes if has_any(nodes) and card_requests(shape) else None
 
 
 def _allowed(shape: PodShape, snapshot: SchedulerSnapshot, position: int) -> int:

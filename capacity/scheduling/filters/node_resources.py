@@ -10,7 +10,7 @@ from capacity.resources.names import HAMI_RESOURCES, PODS, by_importance, is_ext
 from capacity.scheduling.filters.hami_cards import is_hami_node
 from capacity.scheduling.filters.plugin import Blocker, ReplicaLimit
 from capacity.scheduling.node_devices import extended_requests, free_devices, serving
-from capacity.scheduling.node_table import UNLIMITED, Counts
+from capacity.scheduling.node_table import UNLIMITED, Counts, has_any
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
 
@@ -18,7 +18,7 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
     for resource, asked in _asked(pod):
         free = free_for(pod, resource, snapshot)
         short = free < asked
-        if not np.count_nonzero(short):
+        if not has_any(short):
             continue
         if is_extended(resource):
             absent = short & (snapshot.nodes.allocatable(resource) == 0)

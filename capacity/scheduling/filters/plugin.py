@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from capacity.cluster.pods import HostPort, Pod
+from capacity.cluster.pods import HostPort, Pod, PodShape
 from capacity.cluster.selectors import Requirement
 from capacity.cluster.taints import Taint
 from capacity.scheduling.causes import Cause, ReasonDetail
@@ -59,3 +59,5 @@ class FilterPlugin:
     replica_limits: Callable[[Pod, SchedulerSnapshot], Iterable[ReplicaLimit]] = _nothing
     # The topology keys across which a pod's copies affect each other, so that no room per node can be stated.
     coupling_topology_keys: Callable[[Pod, SchedulerSnapshot], Iterable[str]] = _nothing
+    # The part of a pod without which it has no objection.
+    reads: Callable[[PodShape], object] | None = None

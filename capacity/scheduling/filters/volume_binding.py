@@ -15,8 +15,6 @@ from capacity.scheduling.snapshot import SchedulerSnapshot
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
-    if not (pod.shape.claims or pod.shape.new_claims):
-        return
     cluster, waiting = snapshot.cluster, []
     if claims_unknown(pod, cluster):
         yield UNCHECKED

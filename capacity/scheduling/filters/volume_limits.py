@@ -37,8 +37,6 @@ class _Claims:
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
     cluster, shape = snapshot.cluster, pod.shape
-    if not (shape.claims or shape.new_claims or shape.disks):
-        return
     if "CSINode" in cluster.unreadable_kinds:
         yield UNCHECKED
     if not cluster.attach_limits:

@@ -9,8 +9,6 @@ from capacity.scheduling.snapshot import SchedulerSnapshot
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
-    if not (pod.shape.claims or pod.shape.disks):
-        return
     if claims_unknown(pod, snapshot.cluster):
         yield UNCHECKED
     for claim in _exclusive_claims(pod, snapshot):

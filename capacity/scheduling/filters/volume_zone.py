@@ -17,8 +17,6 @@ _LABELS = {
 
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
-    if not pod.shape.claims:
-        return
     if volumes_unknown(pod, snapshot.cluster):
         yield UNCHECKED
     nodes = snapshot.nodes

@@ -15,6 +15,7 @@ from capacity.scheduling.fixes.evictions import by_moving, by_preemption
 from capacity.scheduling.fixes.steps import Fix
 from capacity.scheduling.framework import FilterResult, run_filters
 from capacity.scheduling.gang import ReplicaPlacer
+from capacity.scheduling.node_table import has_any
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
 # About a third off one request. A pod that only has to wait is not asked to give up more while nodes would do.
@@ -48,11 +49,11 @@ class Fixer:
                 run_filters(start.pod, each, self.filters)
                 for each in (self.snapshot, self.snapshot.without_workloads())
             )
-        elif now.fits.any() and self.copies == 1:
+        elif has_any(now.fits) and self.copies == 1:
             return None
 
         at_once = self._cheapest(start, now)
-        if empty.fits.any() and not start.changes:
+        if has_any(empty.fits) and not start.changes:
             wanted = max(waiting, self.copies), self.filters, self.max_nodes
             return (
                 by_preemption(pod, self.snapshot, *wanted)
