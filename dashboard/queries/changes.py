@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from django.db.models import Case, Expression, F, FloatField, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models import Case, Expression, F, FloatField, QuerySet, Sum, TextField, Value, When
 from django.db.models.fields.json import KT
 from django.db.models.functions import Abs, Cast, Coalesce, Concat, NullIf, Round
 
@@ -66,21 +66,21 @@ def _compared(then: ClusterView, now: ClusterView) -> list[ChangeRow]:
     return [worded_change(change) for change in in_order(changes)]
 
 
-def _differing(then: ClusterView, now: ClusterView, model: type[Version]) -> QuerySet[Any]:
+def _differing(then: ClusterView, now: ClusterView, model: type[Version]) -> tuple[QuerySet[Any], QuerySet[Any]]:
+    """Those that have ended, and those that have begun."""
     start, end = then.snapshot.taken_at, now.snapshot.taken_at
-    ended, begun = Q(since__lte=start, until__lte=end), Q(since__gt=start, since__lte=end, until__gt=end)
-    return now.scope.versions(now.cluster, model).filter(ended | begun, until__gt=start)
+    # Not `until__lte`, for which SQLite would read all that ended between the two.
+    return then.versions(model).exclude(until__gt=end), now.versions(model).filter(since__gt=start)
 
 
 def _both(
     then: ClusterView, now: ClusterView, model: type[Version], row_type: type[T]
 ) -> tuple[dict[str, T], dict[str, T]]:
     # As text, so that the fields that `row_type` lacks are skipped rather than built.
-    found = _differing(then, now, model).annotate(text=Cast("data", TextField()))
     decode = msgspec.json.Decoder(row_type, dec_hook=decode_hook).decode
     before, after = (
-        {key: decode(text) for key, text in side.values_list("key", "text")}
-        for side in (found.filter(since__lte=then.snapshot.taken_at), found.filter(since__gt=then.snapshot.taken_at))
+        {key: decode(text) for key, text in side.values_list("key", Cast("data", TextField()))}
+        for side in _differing(then, now, model)
     )
     return before, after
 
@@ -106,7 +106,8 @@ def _workloads(then: ClusterView, now: ClusterView, owner: Expression) -> Iterat
         asked = Coalesce(Cast(KT(f"data__requests__{resource}"), FloatField()), 0.0)
         return Round(Sum(asked * sign, output_field=FloatField()), 3)
 
-    pods = _differing(then, now, PodVersion).exclude(node="")
+    ended, begun = _differing(then, now, PodVersion)
+    pods = (ended | begun).exclude(node="")
     groups = pods.values(
         "namespace", "model", owner=owner, unit=KT("data__gpus__0__unit"), profile=KT("data__gpus__0__profile")
     )

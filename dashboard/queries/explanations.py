@@ -7,6 +7,7 @@ from capacity.report.lookup import NamedObject
 from capacity.serialization import from_plain
 from capacity.wording.rows import PendingRow, QueuedRow, WorkloadRow
 from dashboard.history.models import PodVersion, QueuedVersion, RunRecord, WorkloadVersion
+from dashboard.queries.large_reads import is_large, reading_place
 from dashboard.queries.listings import PENDING, PODS, QUEUED
 from dashboard.queries.view import ClusterView
 from dashboard.queries.workloads import TOP_LEVEL, WORKLOADS, require_workloads
@@ -32,7 +33,8 @@ class StoredWorkRecords:
     def finished_runs(self, name: str) -> Iterable[Run]:
         named = Q(top_level__iendswith=f"/{name}") | Q(key__iendswith=f"/{name}")
         runs = RunRecord.objects.filter(self._view.scope.condition(), named, cluster=self._view.cluster)
-        return from_plain(list(runs.filter(finished__lte=self.taken_at).values_list("data", flat=True)), list[Run])
+        with reading_place(is_needed=is_large(self._view)):
+            return from_plain(list(runs.filter(finished__lte=self.taken_at).values_list("data", flat=True)), list[Run])
 
     def workload_names(self) -> Iterable[tuple[str, str]]:
         return self._view.versions(WorkloadVersion).values_list("namespace", "name")

@@ -73,6 +73,7 @@ class Filters(filters.FilterSet):  # type: ignore[misc]
     searched: ClassVar[Sequence[str]] = ("key",)
     default_order: ClassVar[Sequence[Any]] = ()
     columns: ClassVar[Mapping[str, str]] = {"name": "key"}  # Sort keys that are columns.
+    indexed: ClassVar[Sequence[str]] = ("key",)  # Those of the columns that an index sorts by. They hold no null.
     computed: ClassVar[Mapping[str, Any]] = {}  # Those that are expressions, which go before a column of that name.
     scalars: ClassVar[Sequence[str]] = ()  # Those inside `data`.
     maps: ClassVar[Sequence[str]] = ()  # Those that take a resource, such as `free.cpu`.
@@ -119,7 +120,9 @@ class Filters(filters.FilterSet):  # type: ignore[misc]
         if key in self.computed:
             value = self.computed[key]
         elif key in self.columns:
-            value = F(self.columns[key])
+            value = F(column := self.columns[key])
+            if column in self.indexed:  # An index gives no order that says where nulls go.
+                return value.desc() if descending else value.asc()
         elif key in self.scalars:
             value = stored_value(key)
         elif field in self.maps and resource and resource.isprintable() and not resource.lstrip("+-").isdigit():
@@ -240,6 +243,7 @@ class PodFilters(GpuListFilters):
     holder = filters.CharFilter(method="by_holder", help_text="A workload, or `Pod/NAME` for a pod without one.")
 
     figure, figure_column = "count", "gpus"
+    indexed = ("key", "gpus")
     computed = _OWN_NAME
     searched = ("key", "node", "workload")
     columns = {"name": "key"} | {name: name for name in ("namespace", "node", "workload", "model", "gpus")}

@@ -32,10 +32,8 @@ class Scope:
     def condition(self, column: str = "namespace") -> Q:
         return Q() if self.is_whole else Q((f"{column}__in", self.namespaces))
 
-    def versions(self, cluster: Cluster, model: type[Version]) -> QuerySet[Any]:
-        """Of any time."""
-        rows = model.objects.filter(cluster=cluster)
-        return rows.filter(self.condition(model.namespace_column)) if model.namespace_column else rows
+    def of_versions(self, model: type[Version]) -> Q:
+        return self.condition(model.namespace_column) if model.namespace_column else Q()
 
     def series(self, cluster: Cluster) -> QuerySet[Series]:
         if self.is_whole:

@@ -107,7 +107,7 @@ def _split(view: ClusterView, period: TimeRange, team_label: str | None, by: Gro
 
 
 def usage_of_workload(view: ClusterView, namespace: str, workload: str, period: TimeRange) -> list[UsageRow]:
-    """A row for each kind of GPU, and for CPU. They have no `share`, as capacity is not read."""
+    """A row for each kind of GPU, and for CPU. They have no waits, and no `share`, as capacity is not read."""
     own = workload_lines(view, period, {}, only=Q(namespace=namespace, workload=workload))
     whole = coverage(view.cluster.name, period.until(period.start), {}, estimated=False)
     rows = Usage(period, [(whole, own)], settings.USAGE.prices, settings.USAGE.currency).rows("model")

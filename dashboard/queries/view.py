@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, Literal
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from msgspec.structs import replace
 
 from capacity.cluster.warnings import ClusterWarning
@@ -27,6 +27,7 @@ from capacity.simulation.obtainable import GpuPlacement
 from capacity.simulation.starts.estimate import StartEstimate, TrackRecord, redact_estimate
 from capacity.times import iso
 from capacity.wording.rows import PendingRow, QueuedRow, WarningRow, pending_row, queued_row, warning_row
+from dashboard.history.lifetimes import valid_in_the_past
 from dashboard.history.models import (
     FOREVER,
     Cluster,
@@ -134,12 +135,18 @@ class ClusterView:
         return [*map(warning_row, self.stored_warnings)]
 
     def versions(self, model: type[Version]) -> QuerySet[Any]:
-        time = self.snapshot.taken_at
-        return self.scope.versions(self.cluster, model).filter(until__gt=time, since__lte=time)
+        return model.objects.filter(self._is_valid, self.scope.of_versions(model))
+
+    @cached_property
+    def _is_valid(self) -> Q:
+        cluster, time = self.cluster.pk, self.snapshot.taken_at
+        return (
+            Q(cluster=cluster, until__gt=time, since__lte=time) if self.is_latest else valid_in_the_past(cluster, time)
+        )
 
     def current_versions(self, model: type[Version]) -> QuerySet[Any]:
         """An index counts and orders these. They are its `versions` if it `is_still_latest` after they were read."""
-        return self.scope.versions(self.cluster, model).filter(until=FOREVER)
+        return model.objects.filter(self.scope.of_versions(model), cluster=self.cluster, until=FOREVER)
 
     def is_still_latest(self) -> bool:
         return Cluster.objects.filter(pk=self.cluster.pk, latest=self.snapshot.pk).exists()
@@ -227,9 +234,9 @@ class ClusterView:
 
     def queued_rows(self, stored: Iterable[object]) -> list[QueuedRow]:
         work = from_plain(list(stored), list[QueuedDiagnosis])
-        time, lines = self.snapshot.taken_at, {each.line for each in work if each.line}
+        lines = {each.line for each in work if each.line}
         # A position counts other namespaces' work too, and names none of it.
-        ahead = QueuedVersion.objects.filter(cluster=self.cluster, until__gt=time, since__lte=time, line__in=lines)
+        ahead = QueuedVersion.objects.filter(self._is_valid, line__in=lines)
         places = positions(ahead.values_list("key", "line", "priority", "waiting_since"))
         starts = self.starts("of_queued", [queued_key(each) for each in work])
         return [queued_row(each, places, starts.get(queued_key(each))) for each in work]

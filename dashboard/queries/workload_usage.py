@@ -29,7 +29,10 @@ _FIGURES = (*STATED, *MEASURED)
 def workload_lines(
     view: ClusterView, period: TimeRange, teams: Teams, *, by_owner: bool = False, only: Q | None = None
 ) -> dict[LineItem, LineTotals]:
-    """`by_owner` adds up a person's workloads in each namespace. The period ends by the view's snapshot."""
+    """`by_owner` adds up a person's workloads in each namespace. The period ends by the view's snapshot.
+
+    With `only`, the lines have no waits.
+    """
     lines: dict[LineItem, LineTotals] = defaultdict(LineTotals)
     names = ("namespace", "owner") if by_owner else ("namespace", "owner", "workload")
 
@@ -39,9 +42,14 @@ def workload_lines(
 
     for part, namespaces in _eras(period, teams):
         mine, day = view.scope.condition() & Q(cluster=view.cluster) & namespaces & (only or Q()), part.start.date()
-        for row in _sums(view, WorkloadSpan.objects.filter(mine), part, ("what", *names)).iterator(BATCH):
+        spans = WorkloadSpan.objects.filter(mine)
+        if only:  # Or SQLite would go by their ends, and read every workload's.
+            spans = WorkloadSpan.objects.filter(pk__in=spans.values("pk"))
+        for row in _sums(view, spans, part, ("what", *names)).iterator(BATCH):
             seconds = zip(_FIGURES, row[-len(_FIGURES) :], strict=True)
             line_of(day, *row[: -len(_FIGURES)]).add({name: n for name, n in seconds if n is not None})
+        if only:  # No index finds one workload's waits.
+            continue
         waits = WorkloadWait.objects.filter(mine, day__gte=day, day__lt=part.end_day)
         counted = waits.values_list("gpu", *names, "seconds", "total_seconds").annotate(Sum("pods"))
         for gpu, *named, wait, total_wait, pods in counted.iterator(BATCH):

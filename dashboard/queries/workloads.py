@@ -22,6 +22,7 @@ from dashboard.queries.listings import PENDING, QUEUED, Listing
 from dashboard.queries.scope import WHOLE_CLUSTER
 from dashboard.queries.view import ClusterView, NotMeasuredError
 
+RECENT_RUNS = 20_000  # A search looks at so many, unless it is asked for all.
 TOP_LEVEL = KeyTextTransform("top_level", "data")  # Of pods and queued work. Null in a snapshot of an earlier release.
 
 
@@ -167,9 +168,18 @@ class FinishedWorkload(NamedTuple):
     ended: datetime
 
 
-def finished_named(view: ClusterView, words: Iterable[str], most: int) -> list[FinishedWorkload]:
+def older_runs_end(view: ClusterView) -> datetime | None:
+    """When the runs before the RECENT_RUNS had all ended, if there are any."""
+    ends = RunRecord.objects.filter(cluster=view.cluster, finished__lte=view.snapshot.taken_at).order_by("-finished")
+    return next(iter(ends.values_list("finished", flat=True)[RECENT_RUNS : RECENT_RUNS + 1]), None)
+
+
+def finished_named(
+    view: ClusterView, words: Iterable[str], most: int, since: datetime | None = None
+) -> list[FinishedWorkload]:
     """Those with a run on record that is over, the latest first."""
     rows = RunRecord.objects.filter(view.scope.condition(), cluster=view.cluster, finished__lte=view.snapshot.taken_at)
+    rows = rows.filter(finished__gte=since) if since else rows
     named = rows.filter(*(Q(top_level__icontains=word) for word in words)).values_list("namespace", "top_level")
     return [FinishedWorkload._make(row) for row in named.annotate(ended=Max("finished")).order_by("-ended")[:most]]
 

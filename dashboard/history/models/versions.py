@@ -15,11 +15,13 @@ from capacity.report.workloads import WorkloadState
 from capacity.resources.quantity import LARGEST
 from capacity.serialization import digest
 from dashboard.history.bulk import as_text
+from dashboard.history.lifetimes import LifetimeClass
 from dashboard.history.models.clusters import Cluster
 
 # In place of null, so that "valid at" is one range condition on an index.
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 _STATES = get_args(WorkloadState)
+_BY_LIFETIME = models.Index("cluster", LifetimeClass(), "until", "since", name="past_%(class)s")
 
 
 class Version(models.Model):
@@ -42,6 +44,7 @@ class Version(models.Model):
     class Meta:
         abstract = True
         constraints = [models.UniqueConstraint(fields=["cluster", "until", "key"], name="one_%(class)s_at_a_time")]
+        indexes = [_BY_LIFETIME]
 
     def __str__(self) -> str:
         return self.key
@@ -118,8 +121,10 @@ class PodVersion(Version):
 
     class Meta(Version.Meta):
         indexes = [
+            _BY_LIFETIME,
             models.Index(fields=["cluster", "node", "until"]),
             models.Index(fields=["cluster", "namespace", "until"]),
+            models.Index(fields=["cluster", "-gpus", "key"], condition=models.Q(until=FOREVER), name="pods_by_gpus"),
         ]
 
     @staticmethod
@@ -138,7 +143,7 @@ class DeviceVersion(Version):
     model = models.TextField()
 
     class Meta(Version.Meta):
-        indexes = [models.Index(fields=["cluster", "node", "until"])]
+        indexes = [_BY_LIFETIME, models.Index(fields=["cluster", "node", "until"])]
 
     @staticmethod
     def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:

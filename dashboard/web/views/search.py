@@ -7,9 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from capacity.report.workloads import WorkloadFacts
+from dashboard.queries.large_reads import reading_place
 from dashboard.queries.listings import NAMESPACES, NODES, PENDING, PODS, POOLS, QUEUED, Listing, StoredRows
 from dashboard.queries.view import ClusterView
-from dashboard.queries.workloads import WORKLOADS, finished_named, people_named
+from dashboard.queries.workloads import WORKLOADS, finished_named, older_runs_end, people_named
 from dashboard.web.templatetags import link
 from dashboard.web.views.base import Context, cluster_page
 
@@ -44,13 +45,20 @@ def search(request: HttpRequest, view: ClusterView) -> Context | HttpResponse:
     jobs = {(row.namespace, row.ref) for row in found.get("workloads", ())}
     found["queued"] = [row for row in found.get("queued", ()) if (row.namespace, row.top_level) not in jobs]
     return {
-        "finished": finished_named(view, words, SHOWN) if words and not jobs else [],
+        **(_finished(view, words, of_any_age="older" in request.GET) if words and not jobs else {}),
         "text": text,
         "people": people[:SHOWN],
         "more_people": len(people) > SHOWN,
         "found": {section: rows[:SHOWN] for section, rows in found.items() if rows},
         "more": [section for section, rows in found.items() if len(rows) > SHOWN],
     }
+
+
+def _finished(view: ClusterView, words: Sequence[str], *, of_any_age: bool) -> Context:
+    since = None if of_any_age else older_runs_end(view)
+    with reading_place(is_needed=of_any_age):
+        finished = finished_named(view, words, SHOWN, since)
+    return {"finished": finished, "searched_since": since if len(finished) < SHOWN else None}
 
 
 def _nearest(listing: Listing, view: ClusterView, words: Sequence[str]) -> Sequence[Any]:

@@ -1,9 +1,11 @@
 from contextlib import ExitStack
+from datetime import timedelta
 
 import pytest
 
 from dashboard.api import base
-from dashboard.queries import large_reads, places, simulations
+from dashboard.history.models import RunRecord
+from dashboard.queries import large_reads, places, simulations, workloads
 from tests.support.objects import node, pod
 
 API, PAGES = "/api/v1/clusters/prod/", "/clusters/prod/"
@@ -26,7 +28,7 @@ def test_large_reads_wait_for_a_place_and_are_made_once(large, client):
         *(root + path for root in (API, PAGES) for path in ("changes/", "usage/", "usage/?by=owner")),
     ]
     own = [f"{root}reports/{report.json()['id']}/preview/" for root in ("/api/v1/", PAGES)]
-    own.append(f"{API}snapshots/?format=csv")
+    own += [f"{API}snapshots/?format=csv", f"{PAGES}search/?q=gone&older=true"]
 
     def replies(urls, *, busy):
         with ExitStack() as held:
@@ -51,3 +53,15 @@ def test_a_new_budget_shows_in_a_report_and_an_export_that_were_cached(large, cl
     before = [client.get(url).content for url in urls]
     large.budgets.create(namespace=client.get(f"{API}namespaces/").json()["results"][0]["name"], share=0.25)
     assert all(client.get(url).content != old for url, old in zip(urls, before, strict=True))
+
+
+def test_a_search_says_how_far_back_it_read_the_runs_and_reads_the_rest_when_asked(large, client, monkeypatch):
+    monkeypatch.setattr(workloads, "RECENT_RUNS", 1)
+    for days, name in enumerate(("Job/new-one", "Job/last-one", "Job/old-one"), 1):
+        ended = large.latest.taken_at - timedelta(days=days)
+        RunRecord.objects.create(
+            cluster=large, namespace="ml", top_level=name, submitted=ended, finished=ended, data={}
+        )
+    recent, whole = (client.get(f"{PAGES}search/?q=-one{more}").text for more in ("", "&older=true"))
+    assert "Job/new-one" in recent and "Job/old-one" not in recent and "older=true" in recent
+    assert "Job/old-one" in whole and "Search the older" not in whole
