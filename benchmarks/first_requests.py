@@ -39,12 +39,13 @@ FILTERED = """
     workloads/?waiting=true workloads/?ordering=since pending/?flagged=true pending/?namespace={namespace} search/?q=7
     changes/?since=7d usage/?by=workload usage/?by=owner api/pods/?namespace={namespace}
     api/pods/?page=2&page_size=20&at={now} api/why/?name={pod}
+    search/?q=nothing
 """
 OF_A_VIEWER = """
     ./ namespaces/{namespace}/ nodes/ workloads/ pending/ pods/ usage/ changes/ api/pods/ /metrics
 """
 IN_THE_PAST = """
-    ./ namespaces/{namespace}/ nodes/ nodes/{node}/ workloads/ pending/ pods/ changes/ api/pods/
+    ./ gpus/racks/ namespaces/{namespace}/ nodes/ nodes/{node}/ workloads/ pending/ pods/ changes/ api/pods/
 """
 
 

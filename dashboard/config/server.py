@@ -76,5 +76,7 @@ def database(folder: Path) -> dict[str, Any]:
         # A failover leaves connections that neither answer nor close.
         options = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
         # A process that freezes in mid-transaction would keep its locks for hours. Of two values, the later counts.
-        own["options"] = f"-c idle_in_transaction_session_timeout=2min {own.get('options') or text('PGOPTIONS')}"
+        # Compiling a query over a long history takes longer than running it.
+        ours = "-c idle_in_transaction_session_timeout=2min -c jit=off"
+        own["options"] = f"{ours} {own.get('options') or text('PGOPTIONS')}"
     return config | {"OPTIONS": options | own, "CONN_MAX_AGE": 60, "CONN_HEALTH_CHECKS": True}

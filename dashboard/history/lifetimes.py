@@ -37,9 +37,8 @@ class LifetimeClass(Func):
 
 def valid_in_the_past(cluster: int, time: datetime) -> Q:
     """The rows with `since <= time < until`. With the cluster outside the ORs, SQLite would read all."""
-    ends = [Q(until__lte=time + timedelta(hours=hours) + _ROUNDING) for hours in _LONGEST_HOURS]
-    classes = (
-        Q(Exact(LifetimeClass(), number), end, cluster=cluster, until__gt=time)
-        for number, end in enumerate([*ends, Q()])
-    )
+    # Postgres would also move a bound that all classes share outside, and then expect far too many rows.
+    ends = (time + timedelta(hours=hours) + _ROUNDING for hours in _LONGEST_HOURS)
+    stretches = [*(Q(until__range=(time + timedelta.resolution, end)) for end in ends), Q(until__gt=time)]
+    classes = (Q(Exact(LifetimeClass(), number), each, cluster=cluster) for number, each in enumerate(stretches))
     return Q(*classes, _connector=Q.OR) & Q(since__lte=time)

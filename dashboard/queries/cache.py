@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import cachetools
 from django.conf import settings
 from django.core.exceptions import EmptyResultSet
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 
 from dashboard.queries.view import ClusterView
 
@@ -99,15 +99,13 @@ def cached_query(
 ) -> Any:
     """The results of a query about the view's snapshot, or their number. `current` asks it of `current_versions`."""
 
-    def run(query: QuerySet[Any, Any]) -> Any:
-        return query.count() if counted else list(query)
-
     def compute() -> Any:
         if current is not None:
-            found = run(current)
+            found = current.count() if counted else list(current)
             if view.is_still_latest():
                 return found
-        return run(rows)
+        # For COUNT(*), Postgres would rather read the whole index of the past than any of the table.
+        return rows.aggregate(count=Count("digest"))["count"] if counted else list(rows)
 
     try:
         sql = repr(rows.query.sql_with_params())

@@ -108,12 +108,19 @@ def _workloads(then: ClusterView, now: ClusterView, owner: Expression) -> Iterat
 
     ended, begun = _differing(then, now, PodVersion)
     pods = (ended | begun).exclude(node="")
-    groups = pods.values(
-        "namespace", "model", owner=owner, unit=KT("data__gpus__0__unit"), profile=KT("data__gpus__0__profile")
-    )
-    moves = groups.annotate(held=Sum(F("gpus") * sign), cpu=moved(CPU), memory=moved(MEMORY))
-    largest = moves.order_by(*(Abs(name).desc() for name in ("held", "cpu", "memory")), "namespace", "owner")
-    for move in largest[:MOVERS]:
+
+    def largest(pods: QuerySet[Any]) -> list[dict[str, Any]]:
+        kind = {"unit": KT("data__gpus__0__unit"), "profile": KT("data__gpus__0__profile")}
+        groups = pods.values("namespace", "model", owner=owner, **kind)
+        moves = groups.annotate(held=Sum(F("gpus") * sign), cpu=moved(CPU), memory=moved(MEMORY))
+        sizes = (Abs(name).desc() for name in ("held", "cpu", "memory"))
+        return list(moves.order_by(*sizes, "namespace", "owner")[:MOVERS])
+
+    # GPUs rank first, so the other pods need reading only if too few workloads moved any.
+    moves = largest(pods.exclude(model="", gpus=0))
+    if sum(bool(move["held"] and move["model"]) for move in moves) < MOVERS:
+        moves = largest(pods)
+    for move in moves:
         if move["held"] or move["cpu"] or move["memory"]:
             profile = None if move["profile"] == "null" else move["profile"]  # SQLite's word for JSON's null.
             yield ChangeRow(

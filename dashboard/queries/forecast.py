@@ -52,8 +52,8 @@ def _usual_nodes(view: ClusterView) -> list[NodeRow]:
     shapes = nodes.values("pool", "model", cards=KT("data__gpu_cards"), cpu=KT("data__allocatable__cpu"))
     commonest = shapes.annotate(count=Count("pk"), example=Min("key")).order_by("-count", "example")
     names = list(commonest.values_list("example", flat=True)[:_MOST_SHAPES])
-    examples = NODES.where(view, key__in=names)
-    return sorted(examples, key=lambda node: names.index(node.name))
+    examples = view.with_keys(NodeVersion, names)
+    return NODES.decode(view, (examples[name] for name in names))
 
 
 def _everybodys(view: ClusterView, horizon: int | None) -> list[ForecastRow]:

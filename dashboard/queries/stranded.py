@@ -1,3 +1,4 @@
+from capacity.gc_pause import paused_gc
 from capacity.report.redact import redact_stranded
 from capacity.report.stranded import StrandedGpus, stranded_order
 from capacity.serialization import from_plain
@@ -8,6 +9,7 @@ from dashboard.queries.view import ClusterView, NotMeasuredError
 
 
 @cached
+@paused_gc()
 def stranded_rows(view: ClusterView) -> list[StrandedRow]:
     stored = from_plain(list(view.versions(StrandedVersion).values_list("data", flat=True)), list[StrandedGpus])
     if not stored and any(row.stranded for row in view.gpus):

@@ -38,7 +38,7 @@ def stored_topology(view: ClusterView) -> list[TopologyRow]:
 def topology_of(view: ClusterView) -> list[TopologyRow]:
     """Raises if an empty list would mean "unknown"."""
     rows = stored_topology(view)
-    nodes = [] if rows else view.versions(NodeVersion).values_list("data", flat=True)[:1]
+    nodes = [] if rows or not view.may_lack_rows else view.versions(NodeVersion).values_list("data", flat=True)[:1]
     if any("domains" not in node for node in nodes):
         raise NotMeasuredError("this snapshot was stored by a release that read no racks")
     return rows

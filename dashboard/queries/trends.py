@@ -8,6 +8,7 @@ from django.db.models import Count, Max, Min
 from capacity.accelerators.model_names import is_model
 from capacity.accelerators.offers import GpuKind
 from capacity.errors import FieldError, choices
+from capacity.gc_pause import paused_gc
 from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.workload_lines import WorkloadKey
 from capacity.timeseries.sample import CLUSTER, SeriesKey
@@ -107,6 +108,7 @@ def _trend(cluster: Cluster, scope: Scope, query: TrendQuery) -> tuple[str, list
 
 
 @cached
+@paused_gc()
 def _points(
     cluster: Cluster, keys: tuple[SeriesKey, ...], resource: str, period: TimeRange, state: object
 ) -> list[TrendPoint]:

@@ -28,7 +28,7 @@ from dashboard.history.versions import BATCH
 from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
-from dashboard.queries.workload_usage import workload_lines
+from dashboard.queries.workload_usage import room_to_group, workload_lines
 
 _ASKED = ("pending", "waiting", "queued", "queued_never")
 _SPLIT = ("workload", "owner")
@@ -44,10 +44,13 @@ def usage_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping) ->
     """`usage` is that of these clusters. Sorting and paging ask again, and a month may have 100,000 workloads."""
     if by not in _SPLIT:
         return usage.rows(by)
-    views = [(each.latest and each.latest.key, scope) for each, scope in clusters.items()]
-    gaps = [each.gap_hours for each in usage.coverage]
-    key = usage_rows, usage.period, by, *views, *gaps, repr(settings.USAGE)
-    return large_read(key, lambda: usage_of(clusters, usage.period, by).rows(by))
+    # An interim snapshot moves the period's end, and changes no figure.
+    period, recorded = usage.period, [(each.recorded, scope) for each, scope in clusters.items()]
+    views = [(last.key, period.until(last.taken_at), scope) for last, scope in recorded if last]
+    gaps = [(each.cluster, each.gap_hours) for each in usage.coverage]
+    key = usage_rows, period.start, by, *views, *gaps, repr(settings.USAGE)
+    rows = large_read(key, lambda: usage_of(clusters, period, by).rows(by))
+    return [replace(row, end=period.end) for row in rows]
 
 
 class _Reading(NamedTuple):
@@ -102,7 +105,8 @@ def _read_ledger(view: ClusterView, period: TimeRange) -> _Reading:
 
 
 def _split(view: ClusterView, period: TimeRange, team_label: str | None, by: Grouping) -> Mapping[LineItem, LineTotals]:
-    parts = workload_lines(view, period, teams_of(view.cluster), by_owner=by == "owner")
+    with room_to_group():
+        parts = workload_lines(view, period, teams_of(view.cluster), by_owner=by == "owner")
     return split_lines(_reading(view, period, team_label).lines, parts)
 
 

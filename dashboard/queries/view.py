@@ -1,12 +1,14 @@
 """One cluster at one snapshot. Whatever a page or a reply shows comes from a single one of these."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 from msgspec.structs import replace
 
 from capacity.cluster.warnings import ClusterWarning
@@ -104,6 +106,11 @@ class ClusterView:
     def stale(self) -> bool:
         return self.is_latest and self.cluster.stale
 
+    @property
+    def may_lack_rows(self) -> bool:
+        """Whether it is old enough to have no workloads or racks. Faults were counted after both."""
+        return (self.snapshot.totals or {}).get("faults") is None
+
     def require_pools_and_queues(self) -> None:
         if self.totals.queued_work is None:
             raise NotMeasuredError("this snapshot was stored by a release that read no pools or queues")
@@ -136,6 +143,12 @@ class ClusterView:
 
     def versions(self, model: type[Version]) -> QuerySet[Any]:
         return model.objects.filter(self._is_valid, self.scope.of_versions(model))
+
+    def with_keys(self, model: type[Version], keys: Collection[str]) -> dict[str, Any]:
+        """The `data` of those that exist. Given the plain column, Postgres would walk its index once for each key."""
+        rows = self.versions(model).alias(same_key=Concat("key", Value(""), output_field=TextField()))
+        found = (rows.filter(same_key__in=some).values_list("key", "data") for some in batches(list(keys)))
+        return dict(chain.from_iterable(found))
 
     @cached_property
     def _is_valid(self) -> Q:
@@ -226,10 +239,9 @@ class ClusterView:
     def pending_rows(self, stored: Iterable[object]) -> list[PendingRow]:
         pods = from_plain(list(stored), list[PendingPod])
         judgements = {}
-        for keys in batches(list({pod.judgement for pod in pods})):
-            for key, data in self.versions(DiagnosisVersion).filter(key__in=keys).values_list("key", "data"):
-                judgement = from_plain(data, SharedDiagnosis)
-                judgements[key] = replace(judgement, reasons=redact_reasons(judgement.reasons, self.scope.allows))
+        for key, data in self.with_keys(DiagnosisVersion, {pod.judgement for pod in pods}).items():
+            judgement = from_plain(data, SharedDiagnosis)
+            judgements[key] = replace(judgement, reasons=redact_reasons(judgement.reasons, self.scope.allows))
         return [pending_row(pod, judgements[pod.judgement]) for pod in pods]
 
     def queued_rows(self, stored: Iterable[object]) -> list[QueuedRow]:

@@ -3,10 +3,12 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, timedelta
 from itertools import pairwise
 from typing import Any
 
+from django.db import connection, transaction
 from django.db.models import F, Max, Min, Q, QuerySet, Sum, Value
 from django.db.models.functions import Greatest, Least
 
@@ -24,6 +26,17 @@ from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
 
 _FIGURES = (*STATED, *MEASURED)
+
+
+@contextmanager
+def room_to_group() -> Iterator[None]:
+    """Postgres expects a group for every few spans, and would sort a month of them on disk rather than hash them."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL work_mem = '64MB'; SET LOCAL enable_sort = off")
+        yield
 
 
 def workload_lines(

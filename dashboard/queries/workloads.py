@@ -15,7 +15,6 @@ from capacity.serialization import from_plain
 from capacity.wording.rows import WorkloadRow, workload_row
 from dashboard.history.expressions import stored_name
 from dashboard.history.models import PendingVersion, QueuedVersion, RunRecord, WorkloadVersion
-from dashboard.history.versions import batches
 from dashboard.queries.cache import cached
 from dashboard.queries.filters import GpuListFilters, Rows, one_of, yes_or_no
 from dashboard.queries.listings import PENDING, QUEUED, Listing
@@ -54,7 +53,7 @@ class WorkloadFilters(GpuListFilters):
 
 def has_workloads(view: ClusterView) -> bool:
     """A snapshot with pods and without workloads was stored by a release that did not know them."""
-    if not (view.totals.pods or (view.snapshot.totals or {}).get("queued_work")):
+    if not (view.may_lack_rows and (view.totals.pods or (view.snapshot.totals or {}).get("queued_work"))):
         return True
     return ClusterView(view.cluster, view.snapshot, WHOLE_CLUSTER).versions(WorkloadVersion).exists()
 
@@ -72,9 +71,8 @@ def workload_rows(view: ClusterView, stored: Iterable[object]) -> list[WorkloadR
     return [workload_row(row, pods, queued, starts.get(row.key)) for row in rows]
 
 
-def _by_key(view: ClusterView, listing: Listing, keys: Iterable[str]) -> dict[str, Any]:
-    stored = view.versions(listing.model).values_list("key", "data")
-    found = {key: data for some in batches(list(keys)) for key, data in stored.filter(key__in=some)}
+def _by_key(view: ClusterView, listing: Listing, keys: Sequence[str]) -> dict[str, Any]:
+    found = view.with_keys(listing.model, keys)
     return dict(zip(found, listing.decode(view, found.values()), strict=True))
 
 
@@ -83,11 +81,8 @@ WORKLOADS = Listing(WorkloadVersion, WorkloadRow, WorkloadFilters, workload_rows
 
 def workloads_of(view: ClusterView, members: Iterable[Any]) -> dict[str, WorkloadFacts]:
     """Those of some pods or queued work, by key. A snapshot of an earlier release has none."""
-    keys = list({f"{each.namespace}/{each.top_level}" for each in members if each.top_level})
-    stored = (
-        view.versions(WorkloadVersion).filter(key__in=some).values_list("data", flat=True) for some in batches(keys)
-    )
-    return {row.key: row for some in stored for row in from_plain(list(some), list[WorkloadFacts])}
+    keys = {f"{each.namespace}/{each.top_level}" for each in members if each.top_level}
+    return from_plain(view.with_keys(WorkloadVersion, keys), dict[str, WorkloadFacts])
 
 
 def too_large_jobs(view: ClusterView) -> list[WorkloadRow]:

@@ -32,7 +32,6 @@ def changes(request: HttpRequest, view: ClusterView) -> Context:
     namespaces = view.versions(NamespaceVersion).filter(
         key__in={each.namespace for each in found.changes if each.kind in MOVERS}
     )
-    nodes = view.versions(NodeVersion).filter(key__in=[each.name for each in table.rows])
     return {
         "headline": changes_headline(found.changes)
         if found.since < now
@@ -46,5 +45,5 @@ def changes(request: HttpRequest, view: ClusterView) -> Context:
         "movers": [(title, lines) for kind, title in MOVERS.items() if (lines := movers(kind))],
         # Only what still exists has a page to link to.
         "namespaces": set(namespaces.values_list("key", flat=True)),
-        "nodes": set(nodes.values_list("key", flat=True)),
+        "nodes": set(view.with_keys(NodeVersion, [each.name for each in table.rows])),
     }

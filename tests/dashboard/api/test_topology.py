@@ -36,9 +36,10 @@ def test_rows_jobs_and_the_map_now_and_in_the_past(store, api, client):
 
 
 def test_no_racks_differ_from_racks_that_were_not_read(store, api, client):
-    store(node("a", gpus=8), node("b", gpus=8))
+    cluster = store(node("a", gpus=8), node("b", gpus=8))
     assert api("topology/")["results"] == []
     assert "HEADROOM_TOPOLOGY_LABELS" in client.get("/clusters/prod/gpus/racks/").content.decode()
+    cluster.snapshots.update(totals=cluster.latest.totals | {"faults": None})
     for each in NodeVersion.objects.all():
         del each.data["domains"]
         each.save()

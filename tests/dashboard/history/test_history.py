@@ -266,7 +266,7 @@ def test_rows_stored_before_pools_and_queues_were_read_still_open(store, api, it
             return {k: older(v) for k, v in value.items() if k not in newer | {"queued_work", "queued_flagged"}}
         return [*map(older, value)] if isinstance(value, list) else value
 
-    Snapshot.objects.update(totals=older(cluster.latest.totals))
+    Snapshot.objects.update(totals=older(cluster.latest.totals) | {"faults": None})
     WorkloadVersion.objects.all().delete()
     for model in VERSIONED:
         for row in model.objects.all():

@@ -1,6 +1,8 @@
 import re
 from datetime import timedelta
 
+import pytest
+
 from capacity.times import iso
 from dashboard.queries.changes import changes_since
 from dashboard.queries.scope import Scope
@@ -109,3 +111,14 @@ def test_a_change_names_the_workload_and_not_its_parts(store, api):
     rows = {row["kind"]: row for row in api("changes/", since=at(0))["results"]}
     assert (rows["workload"]["name"], rows["workload"]["gpus"]) == ("JobSet/train", {"H100": 16})
     assert rows["never-fit-new"]["text"] == "2 pods of JobSet/huge in ml can never fit."
+
+
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_the_largest_moves_are_the_same_whether_or_not_gpus_fill_the_list(store, api, monkeypatch, most):
+    monkeypatch.setattr("dashboard.queries.changes.MOVERS", most)
+    machine = node("a", gpus=8)
+    store(machine, pod("gone", "a", gpus=1), pod("web-0", "a", cpu=1, gpus=2, owner="Job/web"), hours=0)
+    later = pod("new", "a", gpus=3), pod("web-1", "a", cpu=2, gpus=2, owner="Job/web"), pod("plain", "a", cpu=9)
+    store(machine, *later, hours=1)
+    moved = [row["name"] for row in api("changes/", kind="workload")["results"]]
+    assert moved == ["Pod/new", "Pod/gone", "Pod/plain"][:most]

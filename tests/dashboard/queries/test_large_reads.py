@@ -3,10 +3,12 @@ from datetime import timedelta
 
 import pytest
 
+from capacity.sources.dumps import parse_dumps
 from dashboard.api import base
-from dashboard.history.models import RunRecord
-from dashboard.queries import large_reads, places, simulations, workloads
-from tests.support.objects import node, pod
+from dashboard.history.ingest import take_snapshot
+from dashboard.history.models import Cluster, RunRecord
+from dashboard.queries import large_reads, places, simulations, usage, workloads
+from tests.support.objects import dump, node, pod
 
 API, PAGES = "/api/v1/clusters/prod/", "/clusters/prod/"
 
@@ -17,8 +19,8 @@ def large(store, monkeypatch):
     monkeypatch.setattr(base, "MAX_PAGE_SIZE", 0)
     monkeypatch.setattr(places, "OVERFLOW_SECONDS", 0)
     objects = node("a", gpus=8), pod("running", "a", gpus=1), pod("waiting", gpus=8)
-    store(*objects)
-    return store(*objects)
+    store(*objects, hours=0)
+    return store(*objects, hours=1)
 
 
 def test_large_reads_wait_for_a_place_and_are_made_once(large, client):
@@ -65,3 +67,13 @@ def test_a_search_says_how_far_back_it_read_the_runs_and_reads_the_rest_when_ask
     recent, whole = (client.get(f"{PAGES}search/?q=-one{more}").text for more in ("", "&older=true"))
     assert "Job/new-one" in recent and "Job/old-one" not in recent and "older=true" in recent
     assert "Job/old-one" in whole and "Search the older" not in whole
+
+
+def test_an_interim_snapshot_moves_the_end_of_usage_by_workload_without_reading_it_again(large, api, monkeypatch):
+    monkeypatch.setattr(Cluster, "stale", False)
+    before, later = api("usage/", by="workload")["results"], large.latest.taken_at + timedelta(seconds=15)
+    take_snapshot(large, lambda time: parse_dumps([("dump", dump(node("a", gpus=8)))], time), later, interim=True)
+    monkeypatch.delattr(usage, "workload_lines")
+    after = api("usage/", by="workload")["results"]
+    assert before and [row | {"to": None} for row in after] == [row | {"to": None} for row in before]
+    assert after[0]["to"] > before[0]["to"]

@@ -56,7 +56,8 @@ def test_a_finished_job_is_found_and_keeps_its_page(store, api, client):
 
 
 def test_a_snapshot_from_before_workloads_speaks_of_pods(store, client):
-    store(*ITEMS)
+    cluster = store(*ITEMS)
+    cluster.snapshots.update(totals=cluster.latest.totals | {"faults": None})
     WorkloadVersion.objects.all().delete()
     for row in (*PendingVersion.objects.all(), *PodVersion.objects.all()):
         del row.data["top_level"]
