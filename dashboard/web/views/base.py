@@ -57,10 +57,10 @@ def cluster_page(template: str, section: str) -> Callable[[Callable[..., Context
         @wraps(build)
         def page(request: HttpRequest, cluster: str, **names: str) -> HttpResponse:
             found = visible_cluster(request, cluster)
-            shown = f"{found.latest_id}-{found.stale}"
-            if request.headers.get("Headroom-Shown") == shown:  # An open page asks whether there is news.
+            state = f"{found.latest_id}-{found.stale}"
+            if request.headers.get("Headroom-Shown") == state:  # An open page asks whether there is news.
                 return HttpResponse(status=HTTPStatus.NO_CONTENT)
-            context = frame(request, found, section) | {"shown": shown}
+            context = frame(request, found, section) | {"page_state": state}
             try:
                 context["view"] = view_for(request, found)
                 built = build(request, context["view"], **names)

@@ -116,7 +116,7 @@ def test_a_followed_cluster_is_stale_soon_after_its_worker_falls_silent(db, time
 
 def test_an_open_page_is_sent_again_only_if_it_would_differ(db, client, time_machine):
     def asked_with(shown):
-        return client.get("/clusters/prod/nodes/", headers={"Headroom-Shown": shown})
+        return client.get("/clusters/prod/", headers={"Headroom-Shown": shown})
 
     def follow(number):
         store_at(number, A)
