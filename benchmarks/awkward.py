@@ -19,13 +19,22 @@ def write_dump(name: str, nodes: int, path: Path) -> None:
     path.write_bytes(msgspec.json.encode({"kind": "List", "items": CLUSTERS[name](nodes)}))
 
 
+def written(name: str, nodes: int, folder: str) -> Path:
+    # In another process, since a child's peak memory starts from its parent's.
+    writer = multiprocessing.Process(target=write_dump, args=(name, nodes, dump := Path(folder, "dump.json")))
+    writer.start()
+    writer.join()
+    return dump
+
+
+def cost_on(dump: Path, command: str, runs: int) -> Cost:
+    return cost_of([HEADROOM, command, "-o", "json", "--from", str(dump)], runs)
+
+
 def costs(name: str, nodes: int, runs: int) -> list[Cost]:
     with tempfile.TemporaryDirectory() as folder:
-        # In another process, since a child's peak memory starts from its parent's.
-        writer = multiprocessing.Process(target=write_dump, args=(name, nodes, dump := Path(folder, "dump.json")))
-        writer.start()
-        writer.join()
-        return [cost_of([HEADROOM, command, "-o", "json", "--from", str(dump)], runs) for command in COMMANDS]
+        dump = written(name, nodes, folder)
+        return [cost_on(dump, command, runs) for command in COMMANDS]
 
 
 def main() -> bool:
@@ -36,17 +45,20 @@ def main() -> bool:
     given = parser.parse_args()
     if unknown := [name for name in given.clusters if name not in CLUSTERS]:
         parser.error(f"no cluster is called {unknown[0]}; there are {', '.join(CLUSTERS)}")
-    plain, missed = None, False
+    missed = False
     print(f"{'':<20}{'CPU s':>7}{'MB':>6}{'× plain report':>16}{'× a tenth':>11}")
-    for name in dict.fromkeys(["plain", *(given.clusters or CLUSTERS)]):
-        large, small = costs(name, given.nodes, given.runs), costs(name, given.nodes // 10, given.runs)
-        plain = plain or large[0].seconds
-        for command, cost, tenth in zip(COMMANDS, large, small, strict=True):
-            ratio, growth = cost.seconds / plain, cost.seconds / tenth.seconds
-            is_miss = ratio > MOST_TIMES_PLAIN or growth > MOST_TIMES_A_TENTH
-            figures = f"{cost.seconds:7.2f}{cost.megabytes:6.0f}{ratio:16.1f}{growth:11.1f}"
-            print(f"{name:<12}{command:<8}{figures}{'  missed' * is_miss}", flush=True)
-            missed |= is_miss
+    with tempfile.TemporaryDirectory() as folder:
+        baseline = written("plain", given.nodes, folder)
+        after = cost_on(baseline, "report", given.runs).seconds
+        for name in given.clusters or CLUSTERS:
+            large, small = costs(name, given.nodes, given.runs), costs(name, given.nodes // 10, given.runs)
+            before, after = after, cost_on(baseline, "report", given.runs).seconds  # A shared machine's speed drifts.
+            for command, cost, tenth in zip(COMMANDS, large, small, strict=True):
+                ratio, growth = 2 * cost.seconds / (before + after), cost.seconds / tenth.seconds
+                is_miss = ratio > MOST_TIMES_PLAIN or growth > MOST_TIMES_A_TENTH
+                figures = f"{cost.seconds:7.2f}{cost.megabytes:6.0f}{ratio:16.1f}{growth:11.1f}"
+                print(f"{name:<12}{command:<8}{figures}{'  missed' * is_miss}", flush=True)
+                missed |= is_miss
     return missed
 
 

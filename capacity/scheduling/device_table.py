@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from capacity.accelerators.offers import GpuKind
-from capacity.accelerators.schemes.dra import kind_of
+from capacity.accelerators.schemes.dra import kinds_of
 from capacity.cluster.cel import SelectorError, selected
 from capacity.cluster.device_use import has_capacity_for
 from capacity.cluster.dra import Device, DeviceId, DeviceRequest
@@ -99,7 +99,7 @@ class DeviceTable:
     def _kinds(self) -> tuple[Counts, list[GpuKind | None]]:
         """Each device's kind, as a place in a list."""
         code_of: dict[GpuKind | None, int] = {}
-        codes = [code_of.setdefault(kind, len(code_of)) for kind in map(kind_of, self._devices)]
+        codes = [code_of.setdefault(kind, len(code_of)) for kind in kinds_of(self._devices)]
         return np.array(codes, dtype=np.int64), [*code_of]
 
     def _of_kinds(self, accepts: Callable[[GpuKind | None], bool]) -> Mask:

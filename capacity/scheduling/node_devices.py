@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -43,7 +44,7 @@ def matching_devices(request: DeviceRequest, snapshot: SchedulerSnapshot) -> Cou
         return sum([device.id in matching for device in _devices_on(snapshot, node)])
 
     matching, places = snapshot.index.devices.matching(request), snapshot.index.devices.matching_places(request)
-    return snapshot.per_node(("matching", request), _hosts(snapshot), on_node)
+    return snapshot.per_node(("matching", replace(request, name="", count=1)), _hosts(snapshot), on_node)
 
 
 def free_devices(request: DeviceRequest, snapshot: SchedulerSnapshot) -> Counts:
@@ -52,7 +53,8 @@ def free_devices(request: DeviceRequest, snapshot: SchedulerSnapshot) -> Counts:
         request = replace(request, count=1)
     on_node = partial(_free_on, request, snapshot)
     if snapshot.index.devices.has_counters:
-        return snapshot.per_node(("free", request), _hosts(snapshot), _once_for_alike(on_node, [request], snapshot))
+        hosts = matching_devices(request, snapshot) > 0
+        return snapshot.per_node(("free", request), hosts, _once_for_alike(on_node, [request], snapshot))
     return snapshot.per_node(("free", request), _hosts(snapshot), on_node)
 
 
@@ -80,7 +82,8 @@ def copies(
     if any(needs.constraints for needs in first + each):
         return snapshot.per_node(question, _hosts(snapshot), on_node)
     requests = [request for needs in first + each for options in needs.requests for request in options]
-    return snapshot.per_node(question, _hosts(snapshot), _once_for_alike(on_node, [*requests, *extended], snapshot))
+    hosts = _hosts(snapshot) & (not requests or sum(matching_devices(each, snapshot) for each in requests) > 0)
+    return snapshot.per_node(question, hosts, _once_for_alike(on_node, [*requests, *extended], snapshot))
 
 
 def _once_for_alike(
@@ -88,24 +91,19 @@ def _once_for_alike(
 ) -> Callable[[int], int]:
     """Nodes with the same devices, of which the same are taken, have the same answer."""
     matchers = [*map(snapshot.index.devices.matching_places, requests)]
-    states: dict[int, Hashable] = snapshot.memoize("device states", dict)
     known: dict[Hashable, int] = {}
 
     def answer(node: int) -> int:
         if (layout := _layout_of(snapshot, node)) is None:
             return on_node(node)
-        matched = [places(layout) for places in matchers]
-        state: Hashable
-        if not any(1 in each for each in matched):  # Then nothing that is taken matters.
-            state = snapshot.nodes.nodes[node].dra_resources
-        elif (state := states.get(node)) is None:
+        if (state := (states := _by_node("device states", snapshot, node)).get(node)) is None:
             own = snapshot.nodes.nodes[node]
             state = states[node] = (
                 layout.key(_use_on(snapshot, node)),
                 own.dra_resources,
                 own.name in snapshot.index.copied_from,
             )
-        key = state, *matched
+        key = state, *[places(layout) for places in matchers]
         if (found := known.get(key)) is None:
             found = known[key] = on_node(node)
         return found
@@ -158,8 +156,15 @@ def _devices_on(snapshot: SchedulerSnapshot, node: int) -> Sequence[Device]:
     return devices
 
 
+def _by_node(name: str, snapshot: SchedulerSnapshot, node: int) -> dict[int, Any]:
+    """Where to keep something about this node. All snapshots in which it is unchanged share one place."""
+    if snapshot.memoize("unchanged", snapshot.unchanged_nodes)[node]:
+        return snapshot.index.base.memoize((name, snapshot.emptied), dict)
+    return snapshot.memoize(name, dict)
+
+
 def _use_on(snapshot: SchedulerSnapshot, node: int) -> DeviceUse:
-    known: dict[int, DeviceUse] = snapshot.memoize("device use", dict)
+    known: dict[int, DeviceUse] = _by_node("device use", snapshot, node)
     if node not in known:
         known[node] = _find_use(snapshot, node)
     return known[node]

@@ -1,7 +1,7 @@
 """GPUs that a DRA driver lists one by one. A row's `resource` is the extended one that they serve, or the driver."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from sys import intern
 
@@ -32,6 +32,15 @@ def kind_of(device: Device) -> GpuKind | None:
     return _kind(resource, named)
 
 
+def kinds_of(devices: Iterable[Device]) -> Iterator[GpuKind | None]:
+    """A card's like partitions follow each other, and share their attributes."""
+    last, kind = None, None
+    for device in devices:
+        if last is None or device.attributes is not last.attributes or device.resources != last.resources:
+            last, kind = device, kind_of(device)
+        yield kind
+
+
 @lru_cache(maxsize=64)
 def _telling_attributes(driver: str) -> list[str]:
     names = "productName", "model", "type", "parentUUID", "profile", "partitionProfile"
@@ -58,7 +67,7 @@ def gpus_of(node: Node) -> list[tuple[Device, GpuKind]]:
     if any(device.text("type") == "vfio" for device in own):
         uuids = {device.text("uuid") for device in own if device.text("type") != "vfio"}
         own = tuple(each for each in own if each.text("type") != "vfio" or each.text("uuid") not in uuids)
-    return [(device, kind) for device in own if (kind := kind_of(device))]
+    return [(device, kind) for device, kind in zip(own, kinds_of(own), strict=True) if kind]
 
 
 def has_gpus(node: Node) -> bool:
