@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from capacity.cluster.pods import Pod
+from capacity.admission.flavors import ANY_TAINT
+from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.selectors import selects
 from capacity.cluster.workloads import Workload
 from capacity.resources.names import PODS, is_extended
@@ -112,18 +113,18 @@ def room_key(workload: Workload, snapshot: SchedulerSnapshot) -> Hashable | None
     (first,), (pod,) = workload.pod_sets, pods
     if first.groups > 1 or (first.topology and first.topology.exclusive):
         return None
-    views = dict.fromkeys([snapshot, empty := emptied(snapshot), _repaired(workload, empty)])
-    rooms = [GangTrial(view, DEFAULT_FILTERS, True).room(pod).per_node.astype(np.int16) for view in views if view]
-    asked = frozenset((name, amount > 0) for name, amount in pod.shape.requests.items())
+    size = PodShape(pod.shape.requests, priority=pod.shape.priority, tolerations=ANY_TAINT)
+
+    def room_anywhere() -> Hashable:
+        """Shared by the flavors of one workload."""
+        views = dict.fromkeys([snapshot, empty := emptied(snapshot), _repaired(workload, empty)])
+        rooms = [GangTrial(view, DEFAULT_FILTERS, True).room(replace(pod, shape=size)) for view in views if view]
+        return digest_of(np.concatenate([each.per_node for each in rooms], dtype=np.int16).tobytes())
+
+    asked = tuple([(name, amount > 0) for name, amount in size.requests.items()])
+    room = snapshot.memoize(("room", size, asked, pod.namespace, *pod.labels.items()), room_anywhere)
     counts = first.count, first.min_count, workload.min_available
-    return (
-        without_size(pod.shape),
-        asked,
-        counts,
-        first.topology,
-        first.stages,
-        digest_of(np.concatenate(rooms).tobytes()),
-    )
+    return without_size(pod.shape), asked, counts, first.topology, first.stages, room
 
 
 def _repaired(workload: Workload, empty: SchedulerSnapshot) -> SchedulerSnapshot | None:
