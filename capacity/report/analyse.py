@@ -161,7 +161,7 @@ def _totals(
         nodes=len(nodes),
         open_nodes=sum(node.open for node in nodes),
         pods=len(cluster.pods),
-        negligible_pods=count_negligible(cluster.pods),
+        negligible_pods=count_negligible(cluster),
         gpu_cards=sum(node.gpu_cards for node in nodes),
         allocatable=allocatable,
         requested=Resources.total(node.requested for node in real),

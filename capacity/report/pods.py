@@ -1,6 +1,6 @@
 """Who holds what."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import chain
@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from capacity.accelerators import gpus_in
 from capacity.accelerators.inventory import GpuAllocation
 from capacity.accelerators.offers import GpuKind
+from capacity.cluster.keys import NODE, SHAPE
 from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.state import ClusterState
 from capacity.memo import Memo
@@ -44,11 +45,10 @@ class AskingPod(PodRow, frozen=True):
     asked_gpus: int = 0
 
 
-def count_negligible(pods: Sequence[Pod]) -> int:
+def count_negligible(cluster: ClusterState) -> int:
     """The bound pods that ask for next to nothing, and so make their nodes look emptier than they are."""
-    shapes = [pod.shape for pod in pods if pod.node]
-    distinct = dict(zip(map(id, shapes), shapes, strict=True))
-    return sum(count for key, count in Counter(map(id, shapes)).items() if _is_tiny(distinct[key]))
+    column = cluster.pod_table.column
+    return int((column(SHAPE).numbers(_is_tiny) & column(NODE).numbers(bool)).sum())
 
 
 def _is_tiny(shape: PodShape) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from capacity.accelerators.inventory import NodeGpus
+from capacity.cluster.keys import HAS_DEVICE_CLAIMS
 from capacity.cluster.shared_cards import shares_of
 from capacity.cluster.state import ClusterState
 from capacity.cluster.warnings import EXAMPLES, ClusterWarning, WarningCode
@@ -51,7 +52,7 @@ def cluster_warnings(
 
     dra_kinds = ("ResourceSlice", "ResourceClaim")
     if (unsaved := [kind for kind in dra_kinds if kind in cluster.missing_kinds]) and any(
-        pod.node and pod.shape.device_claims for pod in cluster.pods
+        pod.node for pod in cluster.pod_table.where(HAS_DEVICE_CLAIMS)
     ):
         yield ClusterWarning("no-claims", unsaved[0])
     if cluster.gpu_samples and any(gpus.inventory.cards for gpus in node_gpus) and not any(card.use for card in cards):
