@@ -10,7 +10,6 @@ from functools import partial
 from django.db import Error, OperationalError, transaction
 from django.utils import timezone
 
-from capacity.background import in_background
 from capacity.cluster.codec import pack
 from capacity.cluster.state import ClusterState
 from capacity.errors import InputError
@@ -101,8 +100,7 @@ def store(
     cluster: Cluster, analysis: Analysis, started: float, *, interim: bool = False, written: WrittenRows | None = None
 ) -> Snapshot:
     """With `written`, rows are compared with those that this process stored last, and not with the database's."""
-    # Packed while the database is busy with the rows.
-    taken_at, blob = analysis.cluster.taken_at, in_background(lambda: pack(analysis.cluster))
+    taken_at, blob = analysis.cluster.taken_at, pack(analysis.cluster)  # Before any lock is held.
     while True:
         latest, previous = _latest_before(cluster, taken_at), cluster.recorded
         faults = FaultDiff(cluster, analysis)
@@ -120,7 +118,7 @@ def store(
             faults.save()
             if record_history:
                 record_history()
-            StateCache(cluster=cluster, taken_at=taken_at, data=blob.result()).save()
+            StateCache(cluster=cluster, taken_at=taken_at, data=blob).save()
             if analysis.starts.track_record:
                 LatestStarts(cluster=cluster, taken_at=taken_at, **storable(analysis.starts)).save()
             if analysis.measured:
