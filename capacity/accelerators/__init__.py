@@ -1,7 +1,9 @@
 """Which of a node's resources and devices are GPUs, and of what kind."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
+from capacity import site
 from capacity.accelerators.offers import UNKNOWN_MODEL, AdvertisedGpus, GpuInventory, has_model_label, model_of
 from capacity.accelerators.schemes import SCHEMES, amd, dra, nvidia, sharing
 from capacity.cluster.nodes import Node
@@ -13,7 +15,12 @@ _MOST_CARDS = 16
 
 
 def is_gpu(resource: str) -> bool:
-    return "/" in resource and any(scheme.owns(resource) for scheme in SCHEMES)
+    return "/" in resource and _is_owned(resource, site.settings.gpu_resources)
+
+
+@lru_cache(1024)
+def _is_owned(resource: str, _site_resources: object) -> bool:
+    return any(scheme.owns(resource) for scheme in SCHEMES)
 
 
 def read_node(node: Node, requested: Iterable[str] = ()) -> GpuInventory:

@@ -225,6 +225,8 @@ def nodes_with_faulty_gpus(cluster: ClusterState) -> Iterator[tuple[NodeGpus, No
     samples = samples_by_node(cluster) if any(is_fatal(card.signals) for card in cards) else {}
     for node in cluster.nodes:
         own = samples.get(node.name, ())
+        if not (own or node.bad_conditions or node.devices or cards_of(node)):
+            continue
         signals = (node.bad_conditions, *(card.signals for card in own), *map(taint_signals, node.devices))
         if any(map(is_fatal, signals)) or not all(card.health for card in cards_of(node) or ()):
             gpus = node_gpus(node, cluster)
