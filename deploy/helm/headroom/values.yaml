@@ -48,6 +48,7 @@ worker:
   replicas: 1  # With 0, no Redis is needed and the web pods run the jobs.
   concurrency: 2
   resources:
+    # Enough to follow about 300,000 pods, of all clusters together. Add 256Mi for every further 100,000.
     requests: {cpu: 500m, memory: 1Gi}
 
 # Instead of Postgres. It needs one web pod and no worker.
