@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import timedelta
 from itertools import islice
 from pathlib import Path
@@ -151,6 +151,13 @@ def next_request(client: Any, url: str, clock: Callable[[], float]) -> float:
     return clock() - started
 
 
+def timed(name: str, client: Any, url: str, clock: Callable[[], float]) -> tuple[float, float]:
+    from django.conf import settings
+
+    settings.ONLY_DEMO = name == "demo"
+    return first_request(client, url, clock), next_request(client, url, clock)
+
+
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("dump")
@@ -162,23 +169,21 @@ def main() -> bool:
         parser.error("set DATABASE_URL to a database for this benchmark")
     prepare()
     fill(given.dump, given.days * DAY)
-    clock = cpu_clock()
-
-    def timed(name: str, ago: timedelta, runs: int) -> Iterator[tuple[str, tuple[float, float]]]:
-        for label, request in requests_of(name, ago).items():
-            if re.search(given.only, label):
-                first = min(first_request(*request, clock) for _ in range(runs))
-                yield label, (first, min(next_request(*request, clock) for _ in range(runs)))
-
-    demo = dict(timed("demo", DAY, max(given.runs, 2)))  # The first run also loads code and templates.
+    clock, misses = cpu_clock(), 0
+    requests = {"demo": requests_of("demo", DAY), NAME: requests_of(NAME, given.days * DAY / 2)}
+    labels = [label for label in requests[NAME] if re.search(given.only, label)]
     print(f"{'CPU ms':<56}{'demo':>6}{'dump':>7}{'ratio':>7}{'again':>7}")
-    misses = 0
-    for label, (first, again) in timed(NAME, given.days * DAY / 2, given.runs):
-        usual, usual_again = demo[label]
+    for label in labels:
+        # In turns, so that both meet the same machine. The demo's first run also loads code and templates.
+        turns = ["demo", *[NAME, "demo"] * given.runs]
+        times = [(name, timed(name, *requests[name][label], clock)) for name in turns][1:]
+        (usual, usual_again), (first, again) = (
+            map(min, zip(*(pair for whose, pair in times if whose == name), strict=True)) for name in requests
+        )
         misses += first / usual > MOST_TIMES_THE_DEMO
         figures = f"{usual * 1e3:6.0f}{first * 1e3:7.0f}{first / usual:7.1f}{again / usual_again:7.1f}"
         print(f"{label:<56}{figures}", flush=True)
-    print(f"{len(demo) - misses} of {len(demo)} take at most {MOST_TIMES_THE_DEMO} times the demo's")
+    print(f"{len(labels) - misses} of {len(labels)} take at most {MOST_TIMES_THE_DEMO} times the demo's")
     return bool(misses)
 
 

@@ -87,7 +87,7 @@ def workloads_of(view: ClusterView, members: Iterable[Any]) -> dict[str, Workloa
 
 def too_large_jobs(view: ClusterView) -> list[WorkloadRow]:
     """Those that can never run whole, although neither a pod of theirs nor a queue is flagged."""
-    return WORKLOADS.where(view, flagged=True, data__room__lasting=True)
+    return WORKLOADS.where(view, WorkloadVersion.NEEDS_ACTION, flagged=True, data__room__lasting=True)
 
 
 def with_workloads(view: ClusterView, members: Sequence[Any]) -> list[tuple[Any, WorkloadFacts | None]]:
@@ -126,10 +126,12 @@ def waiting_lines(view: ClusterView) -> Iterator[WaitingLine]:
         yield WaitingLine(namespace, queue, len(times), waited)
 
 
+@cached
 def needing_action(view: ClusterView) -> int:
-    if not (view.totals.needing_action or view.totals.pending_pods) or (counts := workload_counts(view)) is None:
+    """Every page shows it, so an index holds just these."""
+    if not (view.totals.needing_action or view.totals.pending_pods) or not has_workloads(view):
         return view.totals.needing_action
-    return counts.flagged + counts.stuck
+    return view.versions(WorkloadVersion).filter(WorkloadVersion.NEEDS_ACTION).count()
 
 
 @cached

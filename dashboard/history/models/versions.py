@@ -21,6 +21,7 @@ from dashboard.history.models.clusters import Cluster
 # In place of null, so that "valid at" is one range condition on an index.
 FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 _STATES = get_args(WorkloadState)
+_NEEDS_ACTION = models.Q(urgency__lte=1)  # Flagged or stuck.
 _BY_LIFETIME = models.Index("cluster", LifetimeClass(), "until", "since", name="past_%(class)s")
 
 
@@ -227,7 +228,14 @@ class WorkloadVersion(Version):
     gpus = models.BigIntegerField()  # Those that it holds, and those that it waits for.
 
     FLAGGED, STUCK = 0, 1  # The first two values of `urgency`.
+    NEEDS_ACTION = _NEEDS_ACTION
     namespace_column = "namespace"
+
+    class Meta(Version.Meta):
+        indexes = [
+            _BY_LIFETIME,
+            models.Index(fields=["cluster", "until"], condition=_NEEDS_ACTION, name="workloads_needing_action"),
+        ]
 
     @staticmethod
     def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
