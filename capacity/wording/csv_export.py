@@ -8,6 +8,7 @@ from typing import Any
 
 from capacity.wording.csv_columns import RELEASED_FIELDS, ReleasedFields
 
+_Layout = tuple[tuple[str, ...], tuple[str, ...]]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _GPU_KIND = ("model", "unit", "profile", "resource")
 
@@ -17,17 +18,24 @@ def to_csv(rows: Iterable[Mapping[str, Any]], columns: Iterable[str] = (), table
 
     The columns that `table` had when it was released keep their places.
     """
-    cells = [_released_and_added(row, table) for row in rows]
-    named = cells or [_released_and_added(dict.fromkeys(columns), table)]
+    # Rows share their columns' names, since a dict for each of 150,000 would take hundreds of megabytes.
+    layouts: dict[_Layout, _Layout] = {}
+    cells = []
+    for row in rows:
+        released, added = _released_and_added(row, table)
+        layout = tuple(released), tuple(added)
+        cells.append((layouts.setdefault(layout, layout), (*released.values(), *added.values())))
+    named: list[Any] = list(layouts) or [_released_and_added(dict.fromkeys(columns), table)]
     heading = dict.fromkeys(name for part in zip(*named, strict=True) for name in _heading(part))
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_not_a_formula, heading))
-    writer.writerows([*map(_not_a_formula, map((released | added).get, heading))] for released, added in cells)
+    for (old, new), values in cells:
+        writer.writerow(map(_not_a_formula, map(dict(zip(old + new, values, strict=True)).get, heading)))
     return text.getvalue()
 
 
-def _heading(rows: Iterable[Mapping[str, object]]) -> list[str]:
+def _heading(rows: Iterable[Iterable[str]]) -> list[str]:
     names = dict.fromkeys(name for row in rows for name in row)
     groups = list(dict.fromkeys(name.partition(".")[0] for name in names))
     return sorted(names, key=lambda name: groups.index(name.partition(".")[0]))

@@ -62,7 +62,7 @@ class ApiView(APIView):
 
     def _whole_csv(self, rows: Any, convert: Callable[[Any], Sequence[Any]]) -> bytes:
         def encoded() -> bytes:
-            return encoded_csv(to_plain(convert(rows)), self)
+            return encoded_csv(map(to_plain, convert(rows)), self)
 
         is_long = len(rows) > MAX_PAGE_SIZE
         if is_long and isinstance(rows, StoredRows):

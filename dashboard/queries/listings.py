@@ -88,6 +88,7 @@ class StoredRows:
 
     def __init__(self, listing: Listing, view: ClusterView, versions: Rows, current: Rows | None = None) -> None:
         self._listing, self._view, self._data = listing, view, versions.values_list("data", flat=True)
+        self._versions = versions
         self._current = None if current is None else current.values_list("data", flat=True)
 
     @property
@@ -103,7 +104,9 @@ class StoredRows:
         return self._listing.decode(self._view, cached_query(self._view, self._data[part], current=current))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._listing.decode(self._view, self._data))
+        if self._listing.join:
+            return iter(self._listing.decode(self._view, self._data))
+        return iter(self._listing.read(self._view, self._versions))
 
 
 GPUS = Listing(GpuVersion, GpuRow, GpuFilters, ClusterView.gpu_rows)
