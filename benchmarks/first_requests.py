@@ -32,6 +32,7 @@ PLAIN = """
     api/faults/ api/namespaces/ api/nodes/ api/nodes/{node}/ api/pools/ api/workloads/ api/pending/ api/queued/
     api/pods/ api/pods/{pending}/ api/snapshots/ api/gpu-map/ api/forecast/ api/usage/ api/changes/
     api/trends/?from=7d api/trends/?from=365d api/trends/?from=365d&namespace={namespace} /metrics
+    what-if/?gpu=1
 """
 FILTERED = """
     pods/?namespace={namespace} pods/?node={node} pods/?model={model} pods/?search={node} pods/?ordering=name

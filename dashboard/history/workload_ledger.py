@@ -1,8 +1,8 @@
 """Writing the ledger by workload: a span whenever a workload's figures change, and one an hour for its use."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import NamedTuple
 
 from django.db import transaction
@@ -24,7 +24,7 @@ from dashboard.history.bulk import as_text, insert
 from dashboard.history.models import Cluster, LatestUtilization, LedgerDay, WorkloadSpan
 from dashboard.history.models.workload_ledger import OPEN
 from dashboard.history.series import timeline_of
-from dashboard.history.versions import batches, storable
+from dashboard.history.versions import BATCH, batches, storable
 
 SLACK = 1e-3  # Sums of the same seconds in another order differ by less.
 
@@ -108,14 +108,14 @@ def downsample_spans(cluster: Cluster, before: datetime) -> None:
 
 def _merge(cluster: Cluster, rows: QuerySet[WorkloadSpan], figures: Sequence[str], new: Iterable[_Span] = ()) -> None:
     """Replaces those of the rows that have these figures, together with the `new` spans, by one for each key."""
-    rows, spans = rows.filter(**{f"{figures[0]}__isnull": False}), defaultdict(list)
-    for row in rows.values_list(*WorkloadKey._fields, "since", "start", "end", *figures):
-        key = WorkloadKey(*row[:4])
-        spans[key].append(_Span(key, row[4], row[5], row[6], row[7:]))
-    for span in new:
-        spans[span.key].append(span)
+    rows, added, merged = rows.filter(**{f"{figures[0]}__isnull": False}), {span.key: [span] for span in new}, []
+    # One key at a time, since a day of a large cluster has over half a million.
+    by_key = rows.order_by(*reversed(WorkloadKey._fields))  # In an index's order, all of that index might be read.
+    stored = by_key.values_list(*WorkloadKey._fields, "since", "start", "end", *figures)
+    for key, own in groupby(stored.iterator(BATCH), lambda row: WorkloadKey(*row[:4])):
+        merged.append(_mean([*(_Span(key, row[4], row[5], row[6], row[7:]) for row in own), *added.pop(key, ())]))
     rows.delete()
-    _insert(cluster, figures, filter(None, map(_mean, spans.values())))
+    _insert(cluster, figures, filter(None, [*merged, *map(_mean, added.values())]))
 
 
 def _mean(spans: Sequence[_Span]) -> _Span | None:

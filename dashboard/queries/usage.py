@@ -1,5 +1,6 @@
 """Reading usage back: whole days from the ledger, and the ends of a range from the points."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
@@ -14,6 +15,7 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from capacity.accelerators import is_gpu
+from capacity.gc_pause import paused_gc
 from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.line_items import LineItem, LineTotals, SeriesSums, lines_of
 from capacity.timeseries.chargeback.rows import Grouping, Usage, UsageRow
@@ -49,8 +51,10 @@ def usage_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping) ->
     views = [(last.key, period.until(last.taken_at), scope) for last, scope in recorded if last]
     gaps = [(each.cluster, each.gap_hours) for each in usage.coverage]
     key = usage_rows, period.start, by, *views, *gaps, repr(settings.USAGE)
-    rows = large_read(key, lambda: usage_of(clusters, period, by).rows(by))
-    return [replace(row, end=period.end) for row in rows]
+    # Pickled, as so many rows would fill the cache, and be dropped from it by the next answer.
+    rows = large_read(key, lambda: pickle.dumps(usage_of(clusters, period, by).rows(by)))
+    with paused_gc():
+        return [replace(row, end=period.end) for row in pickle.loads(rows)]
 
 
 class _Reading(NamedTuple):
