@@ -72,6 +72,7 @@ class WorkloadRow(WorkloadFacts, frozen=True, kw_only=True):
     summary: str
     fix: Fix | None
     starts: StartEstimate | None
+    awaits_estimate: bool = False
 
 
 class Report(Struct, frozen=True):
@@ -120,7 +121,12 @@ def queued_row(work: QueuedDiagnosis, places: Mapping[str, int], starts: StartEs
 
 
 def workload_row(
-    facts: WorkloadFacts, pods: Mapping[str, PendingRow], queued: Mapping[str, QueuedRow], starts: StartEstimate | None
+    facts: WorkloadFacts,
+    pods: Mapping[str, PendingRow],
+    queued: Mapping[str, QueuedRow],
+    starts: StartEstimate | None,
+    *,
+    awaits_estimate: bool = False,
 ) -> WorkloadRow:
     """`pods` and `queued` are by key, and have at least the row that its verdict comes from."""
     pod = pods[f"{facts.namespace}/{facts.pending_pod}"] if facts.pending_pod else None
@@ -128,7 +134,9 @@ def workload_row(
     summary = workload_summary(facts, pod.summary if pod else work.summary if work else None)
     position, fix = work.position if work else None, pod.fix if pod and not facts.room else None
     starts = worded_estimate(starts) if facts.verdict and not facts.flagged else None
-    return WorkloadRow(**asdict(facts), position=position, summary=summary, fix=fix, starts=starts)
+    return WorkloadRow(
+        **asdict(facts), position=position, summary=summary, fix=fix, starts=starts, awaits_estimate=awaits_estimate
+    )
 
 
 def build_report(analysis: Analysis, name: str = "default", *, explain: bool = False) -> Report:

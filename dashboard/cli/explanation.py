@@ -5,7 +5,7 @@ from capacity.wording import units
 from capacity.wording.explanations import Explanation, LikePods
 from capacity.wording.queued import QUEUED_VERDICTS
 from capacity.wording.reasons import funnel_line
-from capacity.wording.starts import NO_ESTIMATE
+from capacity.wording.starts import NO_ESTIMATE, NOT_YET_ESTIMATED
 from capacity.wording.verdicts import VERDICTS
 from capacity.wording.workloads import STATES, held_text
 from dashboard.cli.terminal import Screen
@@ -23,7 +23,8 @@ def print_explanation(found: Explanation) -> None:
     if found.advice:
         screen.line(f"Fix: {found.advice}", "bold")
     if found.verdict and not is_flagged and found.verdict != "fits":
-        screen.line(f"Start: {found.starts.summary} {found.starts.basis}" if found.starts else NO_ESTIMATE)
+        why_none = NOT_YET_ESTIMATED if workload and workload.awaits_estimate else NO_ESTIMATE
+        screen.line(f"Start: {found.starts.summary} {found.starts.basis}" if found.starts else why_none)
     if workload is None:
         return
     screen.line()

@@ -21,10 +21,10 @@ from capacity.times import iso
 from dashboard.config.prometheus import prometheus_for
 from dashboard.history import demand, ledger, series
 from dashboard.history.faults import FaultDiff
-from dashboard.history.models import VERSIONED, Cluster, LatestStarts, LatestUtilization, Snapshot, StateCache
+from dashboard.history.models import VERSIONED, Cluster, LatestUtilization, Snapshot, StateCache
 from dashboard.history.node_templates import with_known_templates
 from dashboard.history.runs import RunDiff
-from dashboard.history.starts import past_runs
+from dashboard.history.starts import past_runs, save_starts, starts_kept_until
 from dashboard.history.unstored import NOT_STORED, set_unstored
 from dashboard.history.versions import VersionDiff, WrittenRows, storable
 from dashboard.history.workload_ledger import SpanDiff, accrue_use, recorded_use
@@ -58,9 +58,14 @@ def take_snapshot(
             measure = measure or partial(with_gpu_use, prometheus=prometheus)
             with waiting():
                 state = measure(read(taken_at))
-            past = partial(past_runs, cluster, state.taken_at) if with_starts else None
+            kept_until = starts_kept_until(cluster, state) if interim else None
+            past = partial(past_runs, cluster, state.taken_at) if with_starts and not kept_until else None
             analysis = analyse(with_known_templates(state, cluster), past, written.memo if written else NO_MEMO)
-            snapshot = store(cluster, analysis, started, interim=interim, written=written)
+            snapshot = store(
+                cluster, analysis, started, interim=interim, written=written, keeps_starts=bool(kept_until)
+            )
+            if written:
+                written.starts_kept_until = kept_until
             del state, analysis, past  # So the first collection frees them. Once they are old, it could be hours.
     except Exception as error:
         if not isinstance(error, InputError if handed_in else OutOfOrderSnapshotError):
@@ -97,7 +102,13 @@ def _shown(error: Exception) -> str:
 
 
 def store(
-    cluster: Cluster, analysis: Analysis, started: float, *, interim: bool = False, written: WrittenRows | None = None
+    cluster: Cluster,
+    analysis: Analysis,
+    started: float,
+    *,
+    interim: bool = False,
+    written: WrittenRows | None = None,
+    keeps_starts: bool = False,
 ) -> Snapshot:
     """With `written`, rows are compared with those that this process stored last, and not with the database's."""
     taken_at, blob = analysis.cluster.taken_at, pack(analysis.cluster)  # Before any lock is held.
@@ -119,8 +130,7 @@ def store(
             if record_history:
                 record_history()
             StateCache(cluster=cluster, taken_at=taken_at, data=blob).save()
-            if analysis.starts.track_record:
-                LatestStarts(cluster=cluster, taken_at=taken_at, **storable(analysis.starts)).save()
+            save_starts(cluster, taken_at, None if keeps_starts else analysis.starts)
             if analysis.measured:
                 use = LatestUtilization(cluster=cluster, taken_at=taken_at, **storable(analysis.measured))
                 use.recorded_workloads = recorded_use(cluster, previous.taken_at) if interim and previous else None

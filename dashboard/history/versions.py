@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -43,6 +44,7 @@ class WrittenRows:
     snapshot: object = None  # Its key.
     tables: dict[type[Version], Written] = field(default_factory=dict)
     memo: Memo = field(default_factory=Memo)
+    starts_kept_until: datetime | None = None  # If it has an earlier snapshot's start times.
 
 
 class VersionDiff:

@@ -99,7 +99,9 @@ class _FollowingJob:
         may_show = now - self._shown >= _pace.seconds
         if may_show and not follower.has_changed:
             _pace.forget(self._cluster.pk)
-        if follower.is_in_step and (is_due or self._problem or (follower.has_changed and may_show)):
+        kept_until = self._written.starts_kept_until
+        has_news = follower.has_changed or (kept_until and timezone.now() >= kept_until)
+        if follower.is_in_step and (is_due or self._problem or (has_news and may_show)):
             if is_due:
                 self._measurements.take_answer()
                 follower.refresh()

@@ -215,6 +215,15 @@ class ClusterView:
     def track_record(self) -> TrackRecord | None:
         return from_plain(stored, TrackRecord) if (stored := self._estimated("track_record")) else None
 
+    @cached_property
+    def _estimated_at(self) -> datetime | None:
+        made: datetime | None = self._estimated("estimated_at") if self.snapshot.interim else None
+        return made if made and made < self.snapshot.taken_at else None
+
+    def awaits_estimate(self, waiting_since: datetime | None) -> bool:
+        """Whether the snapshot has kept start times from before that. Kubernetes' times have whole seconds."""
+        return bool(waiting_since and self._estimated_at and waiting_since >= self._estimated_at.replace(microsecond=0))
+
     def starts(self, part: Literal["of_queued", "of_workload"], keys: Sequence[str]) -> dict[str, StartEstimate | None]:
         """For those of the keys that have one. They are kept only for the latest snapshot."""
         stored = (self._estimated(part) if keys else None) or {}
@@ -250,5 +259,8 @@ class ClusterView:
         # A position counts other namespaces' work too, and names none of it.
         ahead = QueuedVersion.objects.filter(self._is_valid, line__in=lines)
         places = positions(ahead.values_list("key", "line", "priority", "waiting_since"))
-        starts = self.starts("of_queued", [queued_key(each) for each in work])
+        starts = self.starts(
+            "of_queued",
+            [queued_key(each) for each in work if not (each.never_fits or self.awaits_estimate(each.since))],
+        )
         return [queued_row(each, places, starts.get(queued_key(each))) for each in work]

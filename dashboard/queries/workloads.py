@@ -67,8 +67,11 @@ def workload_rows(view: ClusterView, stored: Iterable[object]) -> list[WorkloadR
     rows = from_plain(list(stored), list[WorkloadFacts])
     pods = _by_key(view, PENDING, [f"{row.namespace}/{row.pending_pod}" for row in rows if row.pending_pod])
     queued = _by_key(view, QUEUED, [f"{row.namespace}/{row.queued_as}" for row in rows if row.queued_as])
-    starts = view.starts("of_workload", [row.key for row in rows if row.verdict])
-    return [workload_row(row, pods, queued, starts.get(row.key)) for row in rows]
+    is_new = {row.key: view.awaits_estimate(row.since) for row in rows if row.verdict and not row.flagged}
+    starts = view.starts("of_workload", [key for key in is_new if not is_new[key]])
+    return [
+        workload_row(row, pods, queued, starts.get(row.key), awaits_estimate=is_new.get(row.key, False)) for row in rows
+    ]
 
 
 def _by_key(view: ClusterView, listing: Listing, keys: Sequence[str]) -> dict[str, Any]:

@@ -60,7 +60,7 @@ register.filter("fit_outlook", gangs.outlook)
 register.filter("domain_name", gangs.domain_name)
 register.filter("whereabouts", gangs.whereabouts)
 register.filter("track_record_sentences", starts.track_record_sentences)
-register.simple_tag(lambda: starts.NO_ESTIMATE, name="no_estimate")
+register.simple_tag(lambda is_new: starts.NOT_YET_ESTIMATED if is_new else starts.NO_ESTIMATE, name="no_estimate")
 register.filter("queued_name", lambda verdict: QUEUED_VERDICTS[verdict][0])
 register.filter("queued_meaning", lambda verdict: QUEUED_VERDICTS[verdict][1])
 

@@ -148,6 +148,7 @@ class LatestStarts(models.Model):
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
     taken_at = models.DateTimeField()
+    estimated_at = models.DateTimeField(null=True)  # Earlier, if interim snapshots have kept them.
     of_queued = models.JSONField()
     of_workload = models.JSONField()
     track_record = models.JSONField()

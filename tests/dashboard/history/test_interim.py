@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from capacity.cluster.measurements import CardSample, GpuSamples
 from capacity.sources.source import InCluster
 from capacity.times import iso
+from capacity.wording.starts import NOT_YET_ESTIMATED
+from dashboard.history import starts
 from dashboard.history.clusters import real_cluster, set_source
 from dashboard.history.ingest import take_snapshot
 from dashboard.history.models import VERSIONED, Cluster, PodVersion, Point
@@ -18,6 +20,7 @@ from dashboard.history.versions import WrittenRows
 from dashboard.notify.alerts.evaluation import check_rules
 from dashboard.notify.models import AlertRule
 from tests.support.objects import NOW, cluster_of, node, pod
+from tests.support.runs import job_pod
 
 A, TRAIN = node("a", gpus=8), pod("train", "a", gpus=2)
 USE = GpuSamples((CardSample("GPU-0", hosts=("a",), pods=(("ml", "train"),), utilization=0.5, quiet=False),), 3600)
@@ -131,3 +134,27 @@ def test_an_open_page_is_sent_again_only_if_it_would_differ(db, client, time_mac
     assert "Stale: " in asked_with(shown).text
     follow(3)
     assert "Live: " in asked_with(shown).text
+
+
+def test_a_large_cluster_keeps_its_start_times_for_a_while(db, api, client, monkeypatch):
+    def waiting(name, number):
+        return pod(name, gpus=2, metadata={"creationTimestamp": iso(minute(number))})
+
+    def estimates():
+        rows = (row for row in api("workloads/")["results"] if row["verdict"])
+        return {row["name"]: row["starts"]["as_of"] if row["starts"] else row["awaits_estimate"] for row in rows}
+
+    monkeypatch.setattr(starts, "PODS_PER_SECOND", 0.02)  # 200 seconds for four pods.
+    written, first = WrittenRows(), iso(minute(1))
+    same = A, job_pod("holder", None, 0, gpus=8, activeDeadlineSeconds=3600), waiting("old", 0)
+    store_at(1, *same, waiting("again", 0), written=written)
+    assert estimates() == {"old": first, "again": first}
+    for number in 2, 3:
+        store_at(number, *same, waiting("again", 2), waiting("new", 2), interim=True, written=written)
+        assert estimates() == {"old": first, "again": True, "new": True}
+        assert written.starts_kept_until == minute(1) + timedelta(seconds=200)
+    assert NOT_YET_ESTIMATED in client.get("/clusters/prod/workloads/ml/Pod/new/").text
+    store_at(5, *same, waiting("new", 2), interim=True, written=written)
+    assert estimates()["old"] == iso(minute(5)) and estimates()["new"] is not True and not written.starts_kept_until
+    store_at(6, *same)
+    assert estimates() == {"old": iso(minute(6))}
