@@ -100,6 +100,8 @@ class ObjectStore:
         assert isinstance(reader, PodReader)
         reader.keep_only(self._found["Pod"].values())
         self._read_run = RunReader()
+        for name, found in self._found.items():  # Events add at the end, and what is nearly in order sorts quickly.
+            self._found[name] = dict(sorted(found.items(), key=itemgetter(0)))
 
     def forget(self, kind: ApiResource) -> None:
         self._found[kind.name].clear()
