@@ -36,6 +36,7 @@ PRIORITY = Key[int]("priority", attrgetter("priority"), int, of=SHAPE)
 HAS_ANTI_AFFINITY = Key[bool]("has_anti_affinity", lambda shape: bool(shape.anti_affinity), bool, of=SHAPE)
 HAS_DEVICE_CLAIMS = Key[bool]("has_device_claims", lambda shape: bool(shape.device_claims), bool, of=SHAPE)
 
+HAS_AN_END = Key[bool]("has_an_end", lambda run: bool(run.finished or run.workload.time_limit), bool)
 # Of the runs that Kueue has admitted and that have not finished.
 ADMITTED_AS = Key[Named | None](
     "admitted_as",
@@ -52,4 +53,4 @@ OF_PODS: Sequence[Key[Any]] = (
     *(NODE, NAMESPACE, TOP_LEVEL, GANG, LABELS, IS_PENDING, IS_NOMINATED, IS_DAEMON_OR_STATIC, MAY_BE_QUEUED),
     *(SHAPE, REQUESTS, PRIORITY, HAS_ANTI_AFFINITY, HAS_DEVICE_CLAIMS),
 )
-OF_RUNS: Sequence[Key[Any]] = (ADMITTED_AS, ADMITTED_UNDER)
+OF_RUNS: Sequence[Key[Any]] = (HAS_AN_END, ADMITTED_AS, ADMITTED_UNDER)

@@ -25,13 +25,7 @@ class Starts(Struct, frozen=True):
 def estimate_starts(
     snapshot: SchedulerSnapshot, backlog: Backlog, pending: PendingAnalysis, past: PastReader
 ) -> Starts:
-    if not (backlog.work or pending.pods):
-        return Starts()
-    recorded, runs = past(), snapshot.cluster.runs
-    # Only a run that has ended, or that must, is evidence. Without one, the others need not be indexed.
-    if not (recorded.finished or any(run.finished or run.workload.time_limit for run in runs)):
-        return Starts()
-    if not (estimator := StartEstimator(snapshot, recorded)).has_evidence:
+    if not (backlog.work or pending.pods) or not (estimator := StartEstimator.with_evidence(snapshot, past())):
         return Starts()
     rows, pods = {queued_key(work): work for work in backlog.work}, {(p.namespace, p.name): p for p in pending.pods}
     held_up, top_levels = {}, {}

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from capacity.admission.quotas import Quotas
+from capacity.cluster.keys import HAS_AN_END
 from capacity.cluster.runs import Run
 from capacity.cluster.state import ClusterState
 from capacity.scheduling.snapshot import SchedulerSnapshot
@@ -53,6 +54,13 @@ class StartEstimator:
         self._known = HistoryAsOf(self._history, self._history.now)
         objects = len(cluster.pods) + len(cluster.queued_workloads) + len(self._history.runs)
         self._most_steps = _LEAST_STEPS + _STEPS_PER_OBJECT * objects
+
+    @classmethod
+    def with_evidence(cls, snapshot: SchedulerSnapshot, past: PastRuns) -> Self | None:
+        """Only a run that has ended, or that must, is evidence. Without one, the others need not be indexed."""
+        if not (past.finished or any(snapshot.cluster.run_table.column(HAS_AN_END).values)):
+            return None
+        return estimator if (estimator := cls(snapshot, past)).has_evidence else None
 
     def after(self, snapshot: SchedulerSnapshot, quotas: Quotas, replaced: Collection[str]) -> Self:
         """After a what-if's changes. They have given back all that the work in `replaced`, by key, held."""

@@ -31,10 +31,11 @@ def start_of(
     if not answer.has_to_wait:
         return None
     # A server answers many queries from one snapshot, and most of them change nothing in it.
-    estimator, query = current.memoize("start estimator", lambda: StartEstimator(current, past())), context.query
+    estimator = current.memoize("start estimator", lambda: StartEstimator.with_evidence(current, past()))
     # The track record goes first, so that it does not depend on which query came first.
-    if not (estimator.has_evidence and estimator.track_record):
+    if not (estimator and estimator.track_record):
         return None
+    query = context.query
     keys = [f"{each.workload.namespace}/{each.ref}" if each.ref else "" for each in candidates]
     replaced, since = set(filter(None, keys)), [estimator.waiting_since(key) if key else None for key in keys]
     changes_nodes = query.add_nodes or query.drain or query.drain_selector or query.lose
