@@ -1,5 +1,6 @@
 """A long history, written straight into the tables: taking 105,000 snapshots would take days."""
 
+import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -80,7 +81,7 @@ def add_ended_rows(cluster: Cluster, interval: timedelta, span: timedelta, whole
     first, last = cluster.snapshots.earliest("taken_at"), cluster.snapshots.latest("taken_at")
     steps = range(span // interval, 0, -1)
     times = {step: first.taken_at - step * interval for step in steps}
-    whole = [-(-(first.taken_at - last.taken_at + age) // interval) for age in whole_at]
+    whole = [min(math.ceil((first.taken_at - last.taken_at + age) / interval), steps[0]) for age in whole_at]
     Snapshot.objects.bulk_create(
         Snapshot(cluster=cluster, taken_at=each, ok=True, totals=first.totals) for each in times.values()
     )
