@@ -20,7 +20,7 @@ DEFAULT_TOLERATIONS = tuple(
 
 
 def bounds_of(namespace: str | None, cluster: ClusterState, per: str) -> list[LimitRangeItem]:
-    ranges = (each for each in cluster.limit_ranges if each.namespace == namespace)
+    ranges = cluster.limit_ranges_in.get(namespace, ())
     return [bounds for each in ranges for bounds in each.bounds if bounds.per == per]
 
 

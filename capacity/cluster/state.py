@@ -198,6 +198,13 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
         }
 
     @cached_property
+    def limit_ranges_in(self) -> Mapping[str | None, Sequence[LimitRange]]:
+        found: dict[str | None, list[LimitRange]] = {}
+        for each in self.limit_ranges:
+            found.setdefault(each.namespace, []).append(each)
+        return found
+
+    @cached_property
     def pod_group_named(self) -> Mapping[tuple[str, str], PodGroup]:
         return {(each.namespace, each.name): each for each in self.pod_groups}
 

@@ -71,7 +71,9 @@ class _Pods:
 
 
 def _shape(template: Template, namespace: str, cluster: ClusterState) -> PodShape:
-    spec = with_classes(with_defaults(template.spec, namespace, cluster), template.metadata.labels, cluster)
+    # A spec that is left as it was read has had its size worked out already.
+    spec = with_defaults(template.spec, namespace, cluster) if namespace in cluster.limit_ranges_in else template.spec
+    spec = with_classes(spec, template.metadata.labels, cluster)
     return with_card_selector(shape_of(spec), template.metadata.annotations)
 
 

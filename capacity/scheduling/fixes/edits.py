@@ -99,7 +99,7 @@ def _lower(blocker: Blocker, pod: Pod, snapshot: SchedulerSnapshot) -> Remedy:
 
 def _minimums(resource: str, pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[float]:
     """Below these the namespace's LimitRanges would refuse the pod."""
-    ranges = (each for each in snapshot.cluster.limit_ranges if each.namespace == pod.namespace)
+    ranges = snapshot.cluster.limit_ranges_in.get(pod.namespace, ())
     for bounds in (bounds for each in ranges for bounds in each.bounds):
         yield bounds.least.amount(resource)
         if bounds.ratios.get(resource) and not must_equal_limit(resource):

@@ -186,7 +186,7 @@ class ReplicaFit:
     def _is_admitted(self, pod: Pod) -> bool:
         """Whether an edited pod still gets past the namespace's LimitRanges and quotas."""
         namespace, cluster = self._candidate.namespace, self._snapshot.cluster
-        bounds = (bounds for each in cluster.limit_ranges if each.namespace == namespace for bounds in each.bounds)
+        bounds = (bounds for each in cluster.limit_ranges_in.get(namespace, ()) for bounds in each.bounds)
         if any(pod.shape.requests.is_short_of(each.least) for each in bounds):
             return False
         return all(room >= self._replicas for room, _ in self._resource_quotas.room(namespace, pod.shape))
