@@ -1,5 +1,6 @@
 """Following the real API server by list and watch, with things going wrong on the way."""
 
+import gc
 import itertools
 import json
 import random
@@ -14,7 +15,8 @@ import pytest
 import yaml
 
 from capacity.errors import InputError
-from capacity.sources.apiserver import client, follower, watching
+from capacity.gc_pause import paused_gc
+from capacity.sources.apiserver import client, follower, listing, watching
 from capacity.sources.apiserver.follower import Follower
 from capacity.sources.apiserver.listing import read_api_server
 from capacity.sources.source import Kubeconfig, login_for
@@ -307,3 +309,10 @@ def test_metrics_are_read_apart_from_what_is_watched(plane):
         measurements.ask(followed)
         measurements.take_answer()
         assert [each.millicores for each in measurements.added_to(followed.cluster(NOW)).node_use] == [2000]
+
+
+def test_a_page_of_a_list_is_freed_without_the_garbage_collector(plane):
+    gc.collect()
+    with paused_gc(), following(plane.kubeconfig):
+        downloads = [each for each in gc.get_objects() if type(each) is listing._Download]
+        assert not [each for each in downloads if not each.page.exception()]

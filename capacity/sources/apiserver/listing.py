@@ -233,9 +233,10 @@ class _Server:
 
 class _Download:
     def __init__(self, get: Callable[[Peek], _Page]) -> None:
-        self._starts: SimpleQueue[bytes] = SimpleQueue()
-        self.page = in_background(lambda: get(self._starts.put))
-        self.page.add_done_callback(lambda _: self._starts.put(b""))
+        # No closure may name `self`: that cycle would keep every page until garbage is next collected.
+        self._starts = starts = SimpleQueue[bytes]()
+        self.page = in_background(lambda: get(starts.put))
+        self.page.add_done_callback(lambda _: starts.put(b""))
 
     def early_token(self) -> str:
         found = _EARLY_TOKEN.match(self._starts.get())
