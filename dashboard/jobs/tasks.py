@@ -18,6 +18,9 @@ from dashboard.jobs.models import Job
 from dashboard.jobs.replays import make_ordered_replays
 from dashboard.notify.tasks import process_notifications
 
+# SQLite has one lock for all writers. Several snapshots that queue for it would keep leases from being renewed.
+_SNAPSHOTS_AT_ONCE = 1 if "sqlite" in settings.DATABASES["default"]["ENGINE"] else 4
+
 
 class Task(NamedTuple):
     work: Callable[[Cluster], None]
@@ -38,7 +41,7 @@ def _retention(cluster: Cluster) -> None:
 
 
 TASKS = {
-    "snapshot": Task(_snapshot, lambda cluster: cluster.interval, ConcurrencyLimit(4)),
+    "snapshot": Task(_snapshot, lambda cluster: cluster.interval, ConcurrencyLimit(_SNAPSHOTS_AT_ONCE)),
     "retention": Task(_retention, lambda _: timedelta(hours=1), ConcurrencyLimit(1)),
     "notify": Task(process_notifications, lambda _: timedelta(seconds=5), ConcurrencyLimit(4)),
     "replay": Task(make_ordered_replays, lambda _: timedelta(days=1), ConcurrencyLimit(1)),  # An order makes it due.
