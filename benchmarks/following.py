@@ -72,13 +72,16 @@ class Churn:
             yield from ((each["metadata"]["namespace"], each["metadata"]["name"]) for each in listed["items"])
 
     def replace_one(self) -> str:
-        """By a copy with a new name, which it returns with the namespace."""
+        """By a copy with a new name, which it returns with the namespace. A Job's pod comes with a new Job."""
         namespace, name = self.pods[number := self._dice.randrange(len(self.pods))]
         path, new = f"/api/v1/namespaces/{namespace}/pods", f"{name.partition('.')[0]}.{time.time_ns():x}"
         old = self._call("DELETE", f"{path}/{name}?gracePeriodSeconds=0")
         metadata = {key: old["metadata"].get(key) for key in ("labels", "annotations", "ownerReferences")}
-        self._call("POST", path, {"metadata": metadata | {"name": new}, "spec": old["spec"]})
-        self._call("PATCH", f"{path}/{new}/status", {"status": old["status"]})
+        for owner in metadata["ownerReferences"] or ():
+            owner |= {"name": new} if owner["kind"] == "Job" else {}
+        made = self._call("POST", path, {"metadata": metadata | {"name": new}, "spec": old["spec"]})
+        started = {"startTime": made["metadata"]["creationTimestamp"]} if "startTime" in old["status"] else {}
+        self._call("PATCH", f"{path}/{new}/status", {"status": old["status"] | started})
         self.pods[number] = namespace, new
         return f"{namespace}/{new}"
 
@@ -128,12 +131,15 @@ def main() -> None:
         start = partial(subprocess.Popen, env=os.environ | {"HEADROOM_DATA_DIR": folder})
         with served(lambda *words: start([HEADROOM, *words, "--kubeconfig", str(counted)])) as pages:
             seconds_until_shown(pages, "/".join(churn.pods[0]))
+            ratios, memories = [], []
             for minute in range(1, given.minutes + 1):
                 started, received, (before, _) = time.monotonic(), counter.received, used_below(os.getpid())
                 churn.run_for_a_minute()
                 (after, memory), minutes = used_below(os.getpid()), (time.monotonic() - started) / 60
                 # A slow server stretches the minute. CPU goes by the clock, and bytes by the pods replaced.
                 cpu, share = (after - before) / minutes, (counter.received - received) / whole
+                ratios.append(cpu / floor)
+                memories.append(memory)
                 print(
                     f"Minute {minute} ({60 * minutes:.0f} s): {cpu:.1f} s of CPU a minute, "
                     f"{cpu / floor:.2f} × the download; {share:.1%} of its bytes; {memory:.0f} MB",
@@ -141,7 +147,9 @@ def main() -> None:
                 )
             # Each change follows a snapshot at once, and so waits the longest.
             slowest = max(seconds_until_shown(pages, churn.replace_one()) for _ in range(4))
-            print(f"A change shows within {slowest:.1f} s")
+    late, middle = (statistics.median(each) for each in (memories[-10:], memories[len(memories) // 4 :][:10]))
+    print(f"CPU: {statistics.mean(ratios):.2f} × the download a minute. A change shows within {slowest:.1f} s")
+    print(f"Memory in the last ten minutes: {late / middle:.2f} × that after the first quarter of the run")
 
 
 if __name__ == "__main__":
