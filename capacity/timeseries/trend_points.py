@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from math import inf
+from operator import attrgetter
 
 from msgspec import Struct
 
 from capacity.resources.names import Number
 from capacity.timeseries.sample import EMPTY, Sample, amount, total_demand
+
+DEMAND = ("requested", "waiting", "queued", "flexible")
 
 
 class TrendPoint(Struct, frozen=True):
@@ -46,14 +50,19 @@ def trend_point(
 
 
 def at_most(points: Sequence[TrendPoint], limit: int) -> list[TrendPoint]:
-    """Fewer points, each a real one: the busiest of its run. A gap stays a gap unless that would hide a peak."""
     if len(points) <= limit:
         return list(points)
-    size = -(-len(points) // (limit // 2))
-    kept = []
-    for run in (points[start : start + size] for start in range(0, len(points), size)):
-        known = [point for point in run if point.requested is not None]
-        gap = next((point for point in run if point.requested is None), None)
-        busiest = max(known, key=lambda p: total_demand(p.requested, p.waiting, p.queued, p.flexible), default=run[0])
-        kept += sorted({busiest, gap or max(known, key=lambda point: point.requested or 0)}, key=lambda p: p.time)
+    parts = attrgetter(*DEMAND)
+    demands = [None if point.requested is None else parts(point) for point in points]
+    return [points[place] for place in places_kept(demands, limit)]
+
+
+def places_kept(demands: Sequence[Sequence[Number | None] | None], limit: int) -> list[int]:
+    """Of points that are each a `DEMAND` or a gap: the busiest of each run, and its gap or else its most requested."""
+    size, kept = -(-len(demands) // (limit // 2)), []
+    for start in range(0, len(demands), size):
+        run = demands[start : start + size]
+        totals = [total_demand(*parts) if parts else -1 for parts in run]
+        requested = [parts[0] or 0 if parts else inf for parts in run]
+        kept += sorted({start + each.index(max(each)) for each in (totals, requested)})
     return kept

@@ -21,7 +21,7 @@ from capacity.wording.forecasts import worded_forecast
 from dashboard.history.demand import samples_until
 from dashboard.history.models import DemandSample, NodeVersion
 from dashboard.history.series import not_ended_before, values_at
-from dashboard.queries.cache import cached
+from dashboard.queries.cache import ANSWERS, cached
 from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.listings import NODES
 from dashboard.queries.scope import WHOLE_CLUSTER
@@ -33,20 +33,26 @@ _STATES = get_args(State)
 
 def forecast_rows(view: ClusterView, horizon: int | None = None) -> list[ForecastRow]:
     """Most urgent first. Without a `horizon`, each projection spans its own dates."""
-    whole = ClusterView(view.cluster, view.snapshot, WHOLE_CLUSTER)
+    whole = _as_recorded(view)
     # The overview needs the usual one, and must open however busy the server is.
     needs_place = is_large(view) and not (view.is_latest and horizon is None)
-    rows = large_read((_everybodys, whole.key, horizon), lambda: _everybodys(whole, horizon), needs_place=needs_place)
+    key = _everybodys, whole.snapshot.key, horizon
+    rows = large_read(key, lambda: _everybodys(whole, horizon), needs_place=needs_place)
     return [row for row in rows if row.namespace is None or view.scope.allows(row.namespace)]
 
 
 def covered_forecast(view: ClusterView, horizon: int | None) -> list[ForecastRow]:
     """With what it would take to last for so many days."""
-    nodes = _usual_nodes(view)
+    whole = _as_recorded(view)
+    nodes = ANSWERS.get((_usual_nodes, whole.snapshot.key), lambda: _usual_nodes(whole))
     return [with_shortfall(row, horizon or USUAL_HORIZON, nodes) for row in forecast_rows(view, horizon)]
 
 
-@cached
+def _as_recorded(view: ClusterView) -> ClusterView:
+    """An interim snapshot adds nothing to history, and so has the forecast of the last one that did."""
+    return ClusterView(view.cluster, view.snapshot.recorded or view.snapshot, WHOLE_CLUSTER)
+
+
 def _usual_nodes(view: ClusterView) -> list[NodeRow]:
     nodes = view.versions(NodeVersion).exclude(state__in=("virtual", "control-plane", "booting"))
     shapes = nodes.values("pool", "model", cards=KT("data__gpu_cards"), cpu=KT("data__allocatable__cpu"))

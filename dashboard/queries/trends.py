@@ -1,5 +1,6 @@
 """Reading a series back as the points of a chart."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,15 +14,17 @@ from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.workload_lines import WorkloadKey
 from capacity.timeseries.sample import CLUSTER, SeriesKey
 from capacity.timeseries.time_range import TimeRange
-from capacity.timeseries.trend_points import TrendPoint, at_most, trend_point
+from capacity.timeseries.trend_points import TrendPoint, at_most
 from dashboard.history.models import Cluster, NamespaceVersion, Series, WorkloadVersion
-from dashboard.history.series import axis_of, points_by_key, timeline_of
+from dashboard.history.series import axis_of
 from dashboard.queries.cache import cached
 from dashboard.queries.scope import Scope
+from dashboard.queries.series_points import thinned, trend_points
 from dashboard.queries.view import ClusterView
 from dashboard.queries.workload_usage import workload_points
 
 MAX_POINTS = 1000
+NO_SERIES = 0  # Has no points, like a namespace's share of a kind that it never asked for.
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,13 @@ def _trend(cluster: Cluster, scope: Scope, query: TrendQuery) -> tuple[str, list
         raise FieldError("pool", f"none is named {query.pool!r}; {choices(query.pool, pools)}")
 
     key = SeriesKey("gpu", gpu=kind.key) if kind else SeriesKey("pool", query.pool) if query.pool else CLUSTER
-    keys = [key]
+    series: tuple[int, ...] = (wide[key].pk,)
     if query.namespace:
-        namespace = SeriesKey("namespace", query.namespace)
-        if not scope.series(cluster).filter(**namespace._asdict()).exists():
+        own = scope.series(cluster).filter(name=query.namespace, level__in=("namespace", "namespace-gpu"))
+        numbers = dict(own.values_list("gpu", "pk"))
+        if "" not in numbers:
             raise FieldError("namespace", f"none is named {query.namespace!r}")
-        keys += [SeriesKey("namespace-gpu", query.namespace, kind.key) if kind else namespace, namespace]
+        series += numbers.get(key.gpu, NO_SERIES), numbers[""]
     bounds = {"time__gte": query.start, "time__lte": query.end}
     axis = axis_of(cluster).filter(**{name: time for name, time in bounds.items() if time})
     if not kind and (latest := wide[CLUSTER].latest) and resource not in latest.resources:
@@ -100,27 +104,24 @@ def _trend(cluster: Cluster, scope: Scope, query: TrendQuery) -> tuple[str, list
     span = axis.aggregate(start=Min("time"), end=Max("time"), count=Count("time"))
     if not span["count"]:
         return resource, []
+    period = TimeRange(span["start"], span["end"])
     if query.workload:
         subject = WorkloadKey(query.namespace, query.workload, "", kind.key if kind else CPU)
-        return resource, at_most(workload_points(cluster, subject, TimeRange(span["start"], span["end"])), MAX_POINTS)
-    state = span["count"], cluster.latest and cluster.latest.key
-    return resource, _points(cluster, tuple(keys), resource, TimeRange(span["start"], span["end"]), state)
+        return resource, at_most(workload_points(cluster, subject, period), MAX_POINTS)
+    recorded = cluster.recorded
+    return resource, _points(recorded and recorded.key, cluster, series, resource, period, span["count"])
 
 
 @cached
 @paused_gc()
 def _points(
-    cluster: Cluster, keys: tuple[SeriesKey, ...], resource: str, period: TimeRange, state: object
+    recorded: Hashable, cluster: Cluster, series: tuple[int, ...], resource: str, period: TimeRange, count: int
 ) -> list[TrendPoint]:
-    """Open pages ask again each minute. `state` changes with whatever could change the answer."""
-    timeline = timeline_of(cluster, period)
-    by_key = {key: timeline.by_step(points_by_key(cluster.series.all(), key, timeline)) for key in set(keys)}
-    points = [
-        TrendPoint(time) if values is None else trend_point(time, resource, *(by_key[k][time].tightest for k in keys))
-        for time, values, *_ in timeline.points
-        if time >= period.start
-    ]
-    return at_most(points, MAX_POINTS)
+    """Open pages ask again at each snapshot. Only a `recorded` one, or a new `count` of points, changes the answer."""
+    axis = axis_of(cluster).filter(time__range=period)
+    if count > MAX_POINTS:
+        axis = thinned(axis, resource, series[:2][-1], MAX_POINTS)
+    return trend_points(axis, resource, series)
 
 
 def _gpu_kind(query: TrendQuery, series: dict[SeriesKey, Series]) -> GpuKind:

@@ -85,10 +85,7 @@ class Cluster(models.Model):
     @property
     def recorded(self) -> "Snapshot | None":
         """The last snapshot that the charts and the ledger know of."""
-        if self.latest and self.latest.interim:
-            earlier = self.snapshots.filter(ok=True, interim=False, taken_at__lt=self.latest.taken_at)
-            return earlier.order_by("taken_at").last()
-        return self.latest
+        return self.latest and self.latest.recorded
 
 
 class Snapshot(models.Model):
@@ -116,6 +113,14 @@ class Snapshot(models.Model):
     def key(self) -> tuple[int, UUID]:
         """The number alone would not do, since a restored database uses numbers again."""
         return self.pk, self.uuid
+
+    @property
+    def recorded(self) -> "Snapshot | None":
+        """The last one up to this that added to history."""
+        if not self.interim:
+            return self
+        earlier = Snapshot.objects.filter(cluster=self.cluster_id, ok=True, interim=False, taken_at__lt=self.taken_at)
+        return earlier.order_by("taken_at").last()
 
 
 class StateCache(models.Model):

@@ -44,7 +44,9 @@ class Charts:
         usual = next((name for name, length in RANGES.items() if length >= reach), "1y")
         self.ranges, self.range = list(RANGES), times.pop("range", usual)
         self.end = times.get("to", view.snapshot.taken_at)
-        self.start = times.get("from", self.end - RANGES[self.range])
+        # History ends at the recorded snapshot. Counted from there, a range stays the same until there is more.
+        last = times.get("to") or (view.snapshot.recorded or view.snapshot).taken_at
+        self.start = times.get("from", last - RANGES[self.range])
         if self.start > self.end:
             raise FieldError("from", "is after `to`" if "to" in times else "is after the snapshot on show")
         self.zoomed, self.range = bool(times), "" if times else self.range

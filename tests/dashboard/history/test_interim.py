@@ -1,9 +1,12 @@
 """Snapshots between two intervals: pages show them, and history is as it would be without them."""
 
+import html
 import re
 from datetime import timedelta
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from msgspec.structs import replace
 
@@ -67,6 +70,24 @@ def test_history_and_storage_are_those_of_a_cluster_that_is_only_listed(db, api,
         for time in map(minute, (0, 30, 60)):
             rows = model.objects.filter(since__lte=time, until__gt=time).values_list("key", "digest")
             assert sorted(rows.filter(cluster=followed)) == sorted(rows.filter(cluster=listed))
+
+
+def test_an_interim_snapshot_works_out_no_chart_or_forecast_again(db, client):
+    def read():
+        page = client.get("/clusters/prod/forecast/").text
+        urls = [html.unescape(url) for url in re.findall(r'data-(?:chart|forecast)="([^"]*)', page)]
+        with CaptureQueriesContext(connection) as queries:
+            replies = {url: client.get(url).json() for url in urls}
+        return replies, [each for each in queries if re.search("folded|demandsample|nodeversion", each["sql"])]
+
+    store_at(0, A)
+    store_at(5, A, TRAIN)
+    first, work = read()
+    assert first and work
+    store_at(6, A, interim=True)
+    assert read() == (first, [])
+    store_at(10, A)
+    assert {len(reply["points"]) for reply in read()[0].values() if "points" in reply} == {3}
 
 
 def test_rows_that_another_process_stored_meanwhile_are_ended(db, api):

@@ -1,0 +1,72 @@
+"""The points of a series' chart. A year has thousands, so only those that will be drawn are read whole."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from django.db.models import Case, F, Func, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models.fields.json import KeyTransform
+from django.db.models.functions import Coalesce
+
+from capacity.timeseries.sample import EMPTY
+from capacity.timeseries.trend_points import DEMAND, TrendPoint, places_kept, trend_point
+from dashboard.history.models import Point
+
+_IS_GAP = Q(values__isnull=True)
+
+
+def trend_points(axis: QuerySet[Point], resource: str, series: Sequence[int]) -> list[TrendPoint]:
+    """One for each of the `axis`. The `series` are those of `trend_point`, by number; one may lack any point."""
+    distinct = list(dict.fromkeys(series))
+    columns = [
+        Subquery(points.values(column)[:1])
+        for each in distinct
+        for points, column in ((_until(each).filter(time=OuterRef("time")), "folded"), (_until(each), "values"))
+    ]
+    places, points = [2 * distinct.index(each) for each in series], []
+    for time, is_gap, *found in axis.values_list("time", _IS_GAP, *columns):
+        samples = (found[at].tightest if found[at] else found[at + 1] or EMPTY for at in places)
+        points.append(TrendPoint(time) if is_gap else trend_point(time, resource, *samples))
+    return points
+
+
+def thinned(axis: QuerySet[Point], resource: str, series: int, limit: int) -> QuerySet[Point]:
+    """The part of the `axis` that keeps the gaps, and the peaks of this series."""
+    is_folded = When(time=OuterRef("time"), folded__isnull=False, then=KeyTransform("high", "folded"))
+    parts = _until(series).values(
+        parts=_Demand(Case(is_folded, default=F("values"), output_field=TextField()), resource)
+    )
+    known = Coalesce(Subquery(parts[:1]), Value("[0]"), output_field=TextField())
+    rows = list(
+        axis.values_list("pk", Case(When(_IS_GAP, then=Value("null")), default=known, output_field=TextField()))
+    )
+    demands = msgspec.json.decode(f"[{','.join(text for _, text in rows)}]")
+    return Point.objects.filter(pk__in=[rows[place][0] for place in places_kept(demands, limit)]).order_by("time")
+
+
+def _until(series: int) -> QuerySet[Point]:
+    """Newest first. A point's `folded` figures hold at its own time, and its `values` at the later ones."""
+    return Point.objects.filter(series=series, time__lte=OuterRef("time")).order_by("-time")
+
+
+class _Demand(Func):
+    """A stored sample's `DEMAND` for one resource, as the text of a JSON list."""
+
+    output_field = TextField()
+
+    def __init__(self, sample: Case, resource: str) -> None:
+        super().__init__(sample)
+        self._resource = resource
+
+    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        sample, values = compiler.compile(self.source_expressions[0])
+        name = self._resource.replace('"', "")  # A path cannot hold one, and Kubernetes allows none.
+        paths = [f'$.{measure}."{name}"' for measure in DEMAND]
+        return f"json_extract({sample}{', %s' * len(paths)})", (*values, *paths)
+
+    def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        sample, values = compiler.compile(self.source_expressions[0])
+        parts = " || ',' || ".join(f"COALESCE(sample -> '{measure}' ->> %s, '0')" for measure in DEMAND)
+        # Without the OFFSET, Postgres would unpack the stored value again for each part.
+        sql = f"(SELECT '[' || {parts} || ']' FROM (SELECT {sample} AS sample OFFSET 0) AS point)"
+        return sql, (*[self._resource] * len(DEMAND), *values)
