@@ -1,10 +1,14 @@
 """A picture of every GPU: for each kind its nodes by rack, and for each node a cell per card."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from capacity.report.devices import DeviceRow
 from capacity.report.nodes import GpuCounts, NodeRow
@@ -43,7 +47,7 @@ class MapCell(Struct, frozen=True, gc=False, omit_defaults=True):
     workload: int | None = None  # Its place in the map's `workloads`.
 
 
-class MappedWorkload(Struct, frozen=True):
+class MappedWorkload(Struct, frozen=True, gc=False):
     namespace: str
     ref: str  # `Kind/name`.
     owner: str | None
@@ -55,7 +59,7 @@ class MappedDomain(Struct, frozen=True):
     free_nodes: int
 
 
-class MappedNode(Struct, frozen=True, omit_defaults=True):
+class MappedNode(Struct, frozen=True, gc=False, omit_defaults=True):
     name: str
     cells: list[MapCell]
     domain: int | None = None  # Its place in its kind's `domains`.
@@ -80,7 +84,6 @@ class CardMap(Struct, frozen=True):
 
 
 _DrawnNode = tuple[NodeRow | GpuHost, GpuCounts, list[MapCell]]
-_Holding = tuple[str, str, int]  # A pod's namespace and name, and how many it holds.
 _WorkloadPlaces = Mapping[tuple[str | None, str | None], int]  # By pod.
 
 
@@ -91,26 +94,34 @@ def card_map(
     domains: Sequence[TopologyRow],
     owners: Mapping[tuple[str, str], str],
 ) -> CardMap:
-    """`owners` are the people, by namespace and top-level owner."""
-    holders, cards = defaultdict(list), defaultdict(list)
-    workloads: dict[tuple[str, str], int] = {}
-    workload_of: dict[tuple[str | None, str | None], int] = {}
-    for pod in pods:
-        ref = pod.top_level or pod.workload or f"Pod/{pod.name}"
-        workload_of[pod.namespace, pod.name] = workloads.setdefault((pod.namespace, ref), len(workloads))
-        for held in pod.gpus:
-            holders[pod.node, held.key].append((pod.namespace, pod.name, held.count))
+    """Cells are in the order of the `pods`. `owners` are the people, by namespace and top-level owner."""
+    cards = defaultdict(list)
     for device in devices:
         cards[device.node, device.key].append(device)
+    workloads: dict[tuple[str, str], int] = {}
+    held: dict[tuple[str | None, str], list[MapCell]] = defaultdict(list)
+    workload_of: dict[tuple[str | None, str | None], int] = {}
+    for pod in pods:
+        namespace, name = pod.namespace, pod.name
+        workload = workloads.setdefault((namespace, pod.top_level or pod.workload or f"Pod/{name}"), len(workloads))
+        if cards:
+            workload_of[namespace, name] = workload
+        for each in pod.gpus:
+            cell = MapCell("requested", namespace, name, workload)
+            held[pod.node, each.key] += [cell] * min(each.count, MAX_CELLS_PER_NODE)
     kinds: dict[str, list[_DrawnNode]] = defaultdict(list)
     counted: Counter[str] = Counter()
+    other_cells = cache(_other_cells)  # Most nodes are like many others.
     for node in nodes:
         for gpus in node.gpus:
-            known = cards.get((node.name, key := gpus.key), [])
-            if _tells_all(known, gpus):
+            known = cards.get((node.name, key := gpus.key), ())
+            if known and _tells_all(known, gpus):
                 cells = [_card_cell(device, node.open, workload_of) for device in known]
             else:
-                cells = _counted_cells(gpus, holders.get((node.name, key), ()), known, workload_of)
+                cells = held.get((node.name, key), [])
+                if known or gpus.failed:
+                    cells = [*_with_states(cells, gpus, known)]
+                cells = cells + other_cells(gpus, len(cells))
                 counted[key] += 1
             kinds[key].append((node, gpus, cells[:MAX_CELLS_PER_NODE]))
     return CardMap(
@@ -133,7 +144,7 @@ def _kind_map(key: str, counted: int, drawn: Iterable[_DrawnNode], level: GpuLev
 
 def _tells_all(known: Sequence[DeviceRow], gpus: GpuCounts) -> bool:
     """The exporter may miss a card or lag behind a new pod, and does not say which card was withdrawn."""
-    if not known or any(device.holders is None for device in known):
+    if any(device.holders is None for device in known):
         return False
     if known[0].source == "dra":  # Instances that a driver could make are not among them.
         return len(known) == gpus.capacity
@@ -161,28 +172,23 @@ def _card_cell(device: DeviceRow, node_is_open: bool, workload_of: _WorkloadPlac
     return MapCell(state, *pod, workload_of.get(pod))
 
 
-def _counted_cells(
-    gpus: GpuCounts, pods: Sequence[_Holding], known: Sequence[DeviceRow], workload_of: _WorkloadPlaces
-) -> list[MapCell]:
-    """Cells that none of these `pods` accounts for are held by pods that the reader may not see."""
+def _with_states(held: Sequence[MapCell], gpus: GpuCounts, known: Sequence[DeviceRow]) -> Iterator[MapCell]:
+    """The first of each pod's cells stand for those of its cards that are faulty or idle."""
     idle = [(each.namespace, each.name) for d in known if d.use and d.use.idle for each in d.holders or ()]
     faulty = [(each.namespace, each.name) for d in known if d.healthy is False for each in d.holders or ()]
-    cells: list[MapCell] = []
-    unheld, all_failed = gpus.requested, gpus.failed >= gpus.capacity > 0
-    for namespace, name, count in sorted(pods):
-        pod, unheld = (namespace, name), unheld - count
-        workload, broken, unused = workload_of[pod], count if all_failed else faulty.count(pod), idle.count(pod)
-        for place in range(min(count, MAX_CELLS_PER_NODE)):
-            state: CellState = "faulty" if place < broken else "idle" if place < unused else "requested"
-            cells.append(MapCell(state, namespace, name, workload))
-    rest: dict[CellState, int] = {
-        "requested": unheld,
+    for pod, own in groupby(held, attrgetter("namespace", "pod")):
+        broken, unused = len(held) if gpus.failed >= gpus.capacity > 0 else faulty.count(pod), idle.count(pod)
+        for place, cell in enumerate(own):
+            yield replace(cell, state="faulty" if place < broken else "idle" if place < unused else "requested")
+
+
+def _other_cells(gpus: GpuCounts, held: int) -> list[MapCell]:
+    """Requested ones beyond those `held` belong to pods that the reader may not see."""
+    counts: dict[CellState, int] = {
+        "requested": gpus.requested - held,
         "free": gpus.usable,
         "faulty": gpus.faulty,
         "unavailable": gpus.unavailable,
         "unhealthy": gpus.unhealthy - gpus.overcommitted,
     }
-    for state, count in rest.items():
-        if count > 0:
-            cells += [MapCell(state)] * min(count, MAX_CELLS_PER_NODE)
-    return cells
+    return [MapCell(state) for state, count in counts.items() for _ in range(min(count, MAX_CELLS_PER_NODE))]

@@ -1,23 +1,23 @@
+from collections.abc import Callable, Iterator
 from functools import cache
-from operator import attrgetter
+from typing import Any, TypeVar
 
 import msgspec
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.fields.json import KT
 from msgspec import Raw
 
 from capacity.report.gpu_map import GpuHolder, GpuHost, card_map
+from capacity.report.nodes import GpuCounts
 from capacity.report.pods import HeldGpus
 from capacity.serialization import to_json
-from dashboard.history.expressions import stored_name
 from dashboard.history.models import NodeVersion, PodVersion, WorkloadVersion
-from dashboard.queries.filters import NodeFilters
 from dashboard.queries.large_reads import is_large, large_read
-from dashboard.queries.listings import DEVICES, Listing
+from dashboard.queries.listings import DEVICES
 from dashboard.queries.topology import stored_topology
 from dashboard.queries.view import ClusterView
 
-_HOSTS = Listing(NodeVersion, GpuHost, NodeFilters)
+T = TypeVar("T")
 
 
 def gpu_map_json(view: ClusterView) -> Raw:
@@ -27,21 +27,35 @@ def gpu_map_json(view: ClusterView) -> Raw:
 
 
 def _encoded_map(view: ClusterView) -> bytes:
-    nodes = _HOSTS.read(view, view.versions(NodeVersion).exclude(model=""))
     named = view.versions(WorkloadVersion).exclude(model="").exclude(owner="")
     people = named.values_list("namespace", "kind", "name", "owner")
     owners = {(namespace, f"{kind}/{name}"): owner for namespace, kind, name, owner in people}
-    nodes.sort(key=attrgetter("name"))
-    return to_json(card_map(nodes, _holders(view), DEVICES.where(view, ~Q(model="")), stored_topology(view), owners))
+    devices = DEVICES.where(view, ~Q(model=""))
+    return to_json(card_map(_hosts(view), _holders(view), devices, stored_topology(view), owners))
 
 
-def _holders(view: ClusterView) -> list[GpuHolder]:
-    """From columns, since printing whole rows would take the database longer than all the rest."""
-    columns = "key", "node", "workload", KT("data__gpus"), stored_name("top_level")
-    rows = sorted(view.versions(PodVersion).exclude(model="").values_list(*columns))
-    decode = cache(msgspec.json.Decoder(list[HeldGpus]).decode)
-    return [
-        GpuHolder(namespace, name, node, workload, decode(gpus), top_level)
-        for key, node, workload, gpus, top_level in rows
-        for namespace, _, name in [key.partition("/")]
-    ]
+def _hosts(view: ClusterView) -> list[GpuHost]:
+    """From parts of rows, since printing whole ones would take the database longer than all the rest."""
+    columns = "key", "state", KT("data__gpus"), KT("data__domains")
+    rows = sorted(view.versions(NodeVersion).exclude(model="").values_list(*columns))
+    counts, domains = _decoder(list[GpuCounts]), _decoder(dict[str, str])
+    return [GpuHost(name, state == "open", counts(gpus), domains(within or "{}")) for name, state, gpus, within in rows]
+
+
+def _holders(view: ClusterView) -> Iterator[GpuHolder]:
+    def read(pods: QuerySet[Any]) -> list[Any]:
+        columns = "namespace", "key", "node", "workload", KT("data__gpus"), KT("data__top_level")
+        return sorted(pods.filter(gpus__gt=0).exclude(model="").values_list(*columns))
+
+    rows = read(view.current_versions(PodVersion)) if view.is_latest else []  # An index passes over the other pods.
+    if not (view.is_latest and view.is_still_latest()):
+        rows = read(view.versions(PodVersion))
+    decode = _decoder(list[HeldGpus])
+    for namespace, key, node, workload, gpus, top in rows:
+        top_level = None if top == "null" else top  # SQLite gives JSON's null as the word.
+        yield GpuHolder(namespace, key[len(namespace) + 1 :], node, workload, decode(gpus), top_level)
+
+
+def _decoder(kind: type[T]) -> Callable[[str], T]:
+    """Like nodes and like pods have the same text, and share what it becomes."""
+    return cache(msgspec.json.Decoder(kind).decode)

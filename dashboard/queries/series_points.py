@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from django.db.models import Case, F, Func, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
+from django.db.models import Case, F, Func, OuterRef, QuerySet, Subquery, TextField, Value, When
 from django.db.models.fields.json import KeyTransform
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import IsNull
 
 from capacity.timeseries.sample import EMPTY
 from capacity.timeseries.trend_points import DEMAND, TrendPoint, places_kept, trend_point
 from dashboard.history.models import Point
 
-_IS_GAP = Q(values__isnull=True)
+_IS_GAP = IsNull(F("values"), True)
 
 
 def trend_points(axis: QuerySet[Point], resource: str, series: Sequence[int]) -> list[TrendPoint]:
