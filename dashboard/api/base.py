@@ -8,6 +8,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
+from capacity.checkpoints import with_checkpoints
 from capacity.errors import FieldError, choices
 from capacity.serialization import to_plain
 from capacity.times import iso
@@ -62,7 +63,7 @@ class ApiView(APIView):
 
     def _whole_csv(self, rows: Any, convert: Callable[[Any], Sequence[Any]]) -> bytes:
         def encoded() -> bytes:
-            return encoded_csv(map(to_plain, convert(rows)), self)
+            return encoded_csv(map(to_plain, with_checkpoints(convert(rows))), self)
 
         is_long = len(rows) > MAX_PAGE_SIZE
         if is_long and isinstance(rows, StoredRows):

@@ -9,15 +9,15 @@ from typing import NamedTuple, TypeVar
 from django.conf import settings
 from django.db import connection
 
-from capacity.checkpoints import supervisor
 from capacity.cluster.codec import unpack
 from capacity.errors import InputError
 from capacity.gc_pause import paused_gc
 from capacity.scheduling.snapshot import SchedulerSnapshot
 from dashboard.history.models import Cluster, StateCache
-from dashboard.queries.askers import Asker, current_asker
+from dashboard.queries.askers import current_asker
 from dashboard.queries.cache import ANSWERS, STATES
 from dashboard.queries.places import Places
+from dashboard.queries.supervision import OutOfTimeError, supervised
 from dashboard.queries.view import ClusterView
 
 T = TypeVar("T")
@@ -25,7 +25,6 @@ T = TypeVar("T")
 PLACES = Places()
 
 _PODS_PER_BUDGET = 50_000  # So many add the setting's seconds once more.
-_CHECK_SECONDS = 0.05
 # What a snapshot's indexes take, fitted to what tracemalloc counts after a few what-ifs.
 _INDEX_BYTES, _BYTES_PER_NODE, _BYTES_PER_POD = 100_000, 200, 12
 
@@ -46,23 +45,20 @@ class WorkBudget(NamedTuple):
     noun: str
     share: float  # Of a what-if's CPU time.
     advice: str
+    measure: str = "CPU time"
 
     def seconds(self, pods: int) -> float:
         return float(settings.WHATIF_SECONDS * self.share * (1 + pods / _PODS_PER_BUDGET))
 
     def refusal(self, seconds: float) -> str:
         return (
-            f"{self.noun} needs more than its {seconds:.1f} seconds of CPU time, and was stopped. "
+            f"{self.noun} needs more than its {seconds:.1f} seconds of {self.measure}, and was stopped. "
             f"{self.advice} An admin can raise HEADROOM_WHATIF_SECONDS."
         )
 
 
 class _Refusal(NamedTuple):
     text: str
-
-
-class _StoppedError(Exception):
-    """No InputError, which the core would take for a fault of the field that it is reading."""
 
 
 def simulated(
@@ -85,11 +81,9 @@ def simulated(
         with scheduler_snapshot_of(view) as snapshot:
             seconds = budget.seconds(len(snapshot.cluster.pods))
             try:
-                with _supervised(seconds, asker):
+                with supervised(seconds, asker):
                     return work(snapshot)
-            except _StoppedError:
-                if asker:
-                    asker.require_present()
+            except OutOfTimeError:
                 return _Refusal(budget.refusal(seconds))
 
     with in_a_place(key):
@@ -102,25 +96,6 @@ def simulated(
 def in_a_place(key: Hashable) -> AbstractContextManager[None]:
     # In a transaction, such as that of a form which saves an alert, waiting would hold up SQLite's other writers.
     return PLACES.taken(key, current_asker.get(), lambda: key in ANSWERS, briefly=connection.in_atomic_block)
-
-
-@contextmanager
-def _supervised(seconds: float, asker: Asker | None) -> Iterator[None]:
-    """The budget is of this thread's CPU time, so that a crowded machine refuses no more than an idle one."""
-    ends, next_look = time.thread_time() + seconds, -math.inf
-
-    def check() -> None:
-        nonlocal next_look
-        if (now := time.monotonic()) >= next_look:
-            next_look = now + _CHECK_SECONDS
-            if time.thread_time() >= ends or (asker and asker.has_gone()):
-                raise _StoppedError
-
-    before = supervisor.set(check)
-    try:
-        yield
-    finally:
-        supervisor.reset(before)
 
 
 class _LoadedCluster:

@@ -2,6 +2,8 @@
 
 import json
 import threading
+from contextlib import closing
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler
 
 import psycopg
@@ -12,6 +14,7 @@ from tests.support.objects import node
 from tests.support.servers import eventually, redis_server
 
 DEAD_CLUSTERS = 6
+BY_WORKLOAD = "/api/v1/usage/?by=workload"
 
 
 @pytest.fixture
@@ -84,6 +87,18 @@ def test_workers_get_over_a_kill_restarts_and_a_newer_schema(postgres, redis, pr
     doomed = product.start("worker")
     product.serve("--workers", "1", "--from", product.file(node("a")))
     eventually(lambda: nodes() == ["a"] and heartbeat.exists(), "the first snapshot")
+
+    see_another_snapshot(product, "so that there is some usage")
+
+    # A read whose client hangs up is cancelled, even while it waits in the database.
+    with psycopg.connect(product.env["DATABASE_URL"]) as blocker:
+        blocker.execute("LOCK history_workloadwait")
+        stuck = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE '%SUM(%workloadwait%'"
+        with closing(HTTPConnection(product.url.removeprefix("http://"))) as reader:
+            reader.request("GET", BY_WORKLOAD)
+            eventually(lambda: product.sql(stuck), "the read to begin")
+        eventually(lambda: not product.sql(stuck), "the read to be cancelled")
+    assert product.get(BY_WORKLOAD).status == 200
 
     # The blob is written after the rows, so its lock stops a snapshot halfway through its transaction.
     with psycopg.connect(product.env["DATABASE_URL"]) as blocker:

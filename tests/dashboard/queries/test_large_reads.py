@@ -1,5 +1,7 @@
+import time
 from contextlib import ExitStack
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -48,6 +50,20 @@ def test_large_reads_wait_for_a_place_and_are_made_once(large, client):
     assert {reply.status_code for reply in first.values()} == {200}
     for url, reply in replies(shared, busy=True).items():
         assert reply.status_code == 200 and (url.startswith(PAGES) or reply.content == first[url].content), url
+
+
+def test_a_read_beyond_its_budget_is_refused_and_tried_again_later(large, client, settings, monkeypatch):
+    shared = [API + path for path in ("report/", "pods/?format=csv", "changes/", "usage/", "forecast/?horizon=30")]
+    settings.WHATIF_SECONDS = 0
+    for url in (*shared, f"{API}snapshots/?format=csv", f"{PAGES}usage/", f"{PAGES}search/?q=gone&older=true"):
+        reply = client.get(url)
+        assert (reply.status_code, b"of CPU and database time" in reply.content) == (422, True), url
+    assert client.get(PAGES).status_code == 200
+    settings.WHATIF_SECONDS = 5
+    assert {client.get(url).status_code for url in shared} == {422}
+    later = time.monotonic() + large_reads.REFUSED_SECONDS
+    monkeypatch.setattr(large_reads, "time", SimpleNamespace(monotonic=lambda: later))
+    assert {client.get(url).status_code for url in shared} == {200}
 
 
 def test_a_new_budget_shows_in_a_report_and_an_export_that_were_cached(large, client):
