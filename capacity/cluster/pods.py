@@ -11,6 +11,7 @@ from capacity.resources.amounts import NOTHING
 
 DEFAULT_SCHEDULER = "default-scheduler"
 ANY_ADDRESS = "0.0.0.0"
+FINISHED = ("Succeeded", "Failed")
 
 
 class HostPort(Struct, frozen=True):
@@ -169,4 +170,4 @@ class Pod(Struct, frozen=True, gc=False):
 
     @property
     def finished(self) -> bool:
-        return self.phase in ("Succeeded", "Failed")
+        return self.phase in FINISHED

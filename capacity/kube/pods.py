@@ -12,7 +12,7 @@ from msgspec.structs import astuple, force_setattr, replace
 
 from capacity import site
 from capacity.cluster.dra import ClaimRef
-from capacity.cluster.pods import HamiAllocation, Pod, PodShape
+from capacity.cluster.pods import FINISHED, HamiAllocation, Pod, PodShape
 from capacity.errors import InputError
 from capacity.kube import kai
 from capacity.kube.autoscalers import protected_until
@@ -206,7 +206,7 @@ class PodReader:
             intern(_workload(owner, labels)) if owner else None,
             metadata.creation_timestamp,
             status.start_time,
-            _ended(raw) if status.phase in ("Succeeded", "Failed") else None,
+            _ended(raw) if status.phase in FINISHED else None,
             spec.active_deadline_seconds,
             metadata.deletion_timestamp,
             owner is not None and owner.kind in ("DaemonSet", "Node"),

@@ -48,7 +48,7 @@ class DomainSpan(Struct, frozen=True):
     name: str | None
 
 
-class WorkloadFacts(Struct, frozen=True, kw_only=True, gc=False):
+class WorkloadFacts(Struct, frozen=True, gc=False):
     """`pods` counts those that exist. `requested` is of those with a node, and `pending` of all the rest.
 
     `pending_pod` or `queued_as`, a `Kind/name`, is the row that its verdict comes from. With a `room`, the verdict

@@ -11,6 +11,7 @@ from capacity.cluster.nodes import Node
 from capacity.cluster.pods import Pod
 from capacity.cluster.state import ClusterState
 from capacity.resources import Resources
+from capacity.resources.amounts import NOTHING
 from capacity.sources.version_skew import Release
 
 _SINCE = 1, 36
@@ -20,7 +21,7 @@ def with_release_defaults(cluster: ClusterState, release: Release | None) -> Clu
     """With no `release`, the fields that are there decide: an API server drops those of a feature that is off."""
     is_recent = release is None or release >= _SINCE
     if is_recent:
-        pods = tuple(_while_resizing(pod) if pod.shape.resizing else pod for pod in cluster.pods)
+        pods = tuple([pod if pod.shape.resizing is NOTHING else _while_resizing(pod) for pod in cluster.pods])
         checks = release is not None or any(node.declared_features for node in cluster.nodes)
         cluster = replace(cluster, pods=pods, checks_declared_features=checks)
     classes = _classes_by_resource(cluster.device_classes)

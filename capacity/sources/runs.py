@@ -65,10 +65,11 @@ def _gathered(objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], resolver:
         else:
             parts.jobs[ref] = each
 
-    shapes = {id(pod.shape): pod.shape for pod in pods}
-    with_devices = {key for key, shape in shapes.items() if _asks_for_devices(shape)}
+    asks: dict[int, bool] = {}
     for pod in pods:
-        if id(pod.shape) in with_devices and not pod.is_daemon_or_static and (key := run_key_of(pod)) not in found:
+        if (with_devices := asks.get(id(pod.shape))) is None:
+            with_devices = asks[id(pod.shape)] = _asks_for_devices(pod.shape)
+        if with_devices and not pod.is_daemon_or_static and (key := run_key_of(pod)) not in found:
             found[key] = _Parts(pod.top_level)
     runs = {ref for _, ref in found}
     for pod in pods:

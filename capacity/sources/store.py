@@ -1,7 +1,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from capacity import site
 from capacity.cluster.nodes import NEW_NODE
-from capacity.cluster.pods import Pod
+from capacity.cluster.pods import FINISHED, Pod
 from capacity.cluster.state import ClusterState
 from capacity.cluster.warnings import ClusterWarning
 from capacity.errors import InputError
@@ -100,8 +99,6 @@ class ObjectStore:
         assert isinstance(reader, PodReader)
         reader.keep_only(self._found["Pod"].values())
         self._read_run = RunReader()
-        for name, found in self._found.items():  # Events add at the end, and what is nearly in order sorts quickly.
-            self._found[name] = dict(sorted(found.items(), key=itemgetter(0)))
 
     def forget(self, kind: ApiResource) -> None:
         self._found[kind.name].clear()
@@ -136,16 +133,17 @@ class ObjectStore:
         statuses = fields.pop("autoscaler_statuses")
         fields["node_groups"] = tuple(group for status in statuses for group in status.groups)
         fields["autoscaler_is_starting"] = any(status.starting for status in statuses)
-        pods = tuple(_as_of(taken_at, pod) if pod.protected_until else pod for pod in pods)
+        pods = [_as_of(taken_at, pod) if pod.protected_until else pod for pod in pods]
         # In a fixed order, so that the order in which objects came makes no difference.
         owners = {key: each for kind in API_RESOURCES for key, each in sorted(self._owners.get(kind, {}).items())}
         resolver = OwnerResolver(owners, pods, self._owner_labels)
         pods = resolver.pods()
+        finished = Counter([pod.namespace for pod in pods if pod.phase in FINISHED])
         groups = (each.group for kind in queued_workloads.POD_GROUPS for each in self._kept(kind))
         cluster = ClusterState(
             taken_at=taken_at,
-            pods=tuple(pod for pod in pods if not pod.finished),
-            finished_pods=dict(Counter(pod.namespace for pod in pods if pod.finished)),
+            pods=tuple([pod for pod in pods if not pod.finished] if finished else pods),
+            finished_pods=dict(finished),
             runs=runs_in(owners, pods, resolver, groups, memo),
             multi_node_devices=tuple(on_node[""]),
             unreadable_kinds=(*unreadable_kinds, *(name for name in self._found if self._passed_over.get(name))),
@@ -160,8 +158,9 @@ class ObjectStore:
     def _kept(self, kind_name: str) -> tuple[Any, ...]:
         """A reader gives None for an object that is of no interest."""
         found = self._found[kind_name]
-        in_order = sorted(found.items(), key=itemgetter(0))
-        return tuple([value for _, value in in_order if value is not None])
+        keys, values = [*map("\0".join, found)], [*found.values()]  # Strings sort in the same order, and quicker.
+        in_order = map(values.__getitem__, sorted(range(len(keys)), key=keys.__getitem__))
+        return tuple([value for value in in_order if value is not None])
 
     def _notices(self) -> Iterator[ClusterWarning]:
         """One for each kind and cause, with the first case as its example."""

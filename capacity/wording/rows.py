@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec import UNSET, Struct, UnsetType
-from msgspec.structs import asdict, replace
+from msgspec.structs import astuple, replace
 
 from capacity.cluster.warnings import ClusterWarning, WarningCode
 from capacity.report.analyse import Analysis, Totals
@@ -135,7 +135,7 @@ def workload_row(
     position, fix = work.position if work else None, pod.fix if pod and not facts.room else None
     starts = worded_estimate(starts) if facts.verdict and not facts.flagged else None
     return WorkloadRow(
-        **asdict(facts), position=position, summary=summary, fix=fix, starts=starts, awaits_estimate=awaits_estimate
+        *astuple(facts), position=position, summary=summary, fix=fix, starts=starts, awaits_estimate=awaits_estimate
     )
 
 
