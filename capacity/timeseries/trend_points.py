@@ -58,11 +58,14 @@ def at_most(points: Sequence[TrendPoint], limit: int) -> list[TrendPoint]:
 
 
 def places_kept(demands: Sequence[Sequence[Number | None] | None], limit: int) -> list[int]:
-    """Of points that are each a `DEMAND` or a gap: the busiest of each run, and its gap or else its most requested."""
-    size, kept = -(-len(demands) // (limit // 2)), []
+    """Of points that are each a `DEMAND` or a gap: the busiest of each run, and its gap or else its most requested.
+
+    The newest is always kept, since a chart's legend gives its figures.
+    """
+    size, kept = -(-len(demands) // ((limit - 1) // 2)), {len(demands) - 1}
     for start in range(0, len(demands), size):
         run = demands[start : start + size]
         totals = [total_demand(*parts) if parts else -1 for parts in run]
-        requested = [parts[0] or 0 if parts else inf for parts in run]
-        kept += sorted({start + each.index(max(each)) for each in (totals, requested)})
-    return kept
+        requested = [(parts[0] or 0) if parts else inf for parts in run]
+        kept.update(start + each.index(max(each)) for each in (totals, requested))
+    return sorted(kept)

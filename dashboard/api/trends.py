@@ -39,7 +39,7 @@ class Trends(ApiView):
         "get_trend",
         responses=replies(ref(TrendReply), csv=True),
         summary="One resource over time",
-        description=f"A point for each snapshot, or the {MAX_POINTS:,} or fewer that keep the peaks and the gaps.",
+        description=f"A point for each snapshot, or the {MAX_POINTS:,} or fewer that keep peaks, gaps and the last.",
         tags=["trends"],
     )
     def get(self, request: Request, cluster: str) -> Response:

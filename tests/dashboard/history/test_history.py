@@ -163,10 +163,10 @@ def test_trends_by_subject(store, api):
     assert line(api, namespace="ml", resource=GPU, **{"from": at(0.5), "to": at(1.5)}) == [2]
 
 
-def test_fewer_points_keep_the_peak_and_the_gap():
+def test_fewer_points_keep_the_peak_the_gap_and_the_newest():
     points = [TrendPoint(NOW + timedelta(minutes=n), requested={777: 99, 300: None}.get(n, 1)) for n in range(5000)]
     kept = at_most(points, 100)
-    assert len(kept) <= 100 and points[777] in kept and points[300] in kept
+    assert len(kept) <= 100 and points[777] in kept and points[300] in kept and kept[-1] == points[-1]
 
 
 def test_the_ledger_splits_days_and_skips_gaps(store):
