@@ -3,8 +3,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.fields.json import KT
+from django.db.models.functions import Coalesce, NullIf
 from msgspec import Raw
 
 from capacity.report.gpu_map import GpuHolder, GpuHost, card_map
@@ -44,16 +45,16 @@ def _hosts(view: ClusterView) -> list[GpuHost]:
 
 def _holders(view: ClusterView) -> Iterator[GpuHolder]:
     def read(pods: QuerySet[Any]) -> list[Any]:
-        columns = "namespace", "key", "node", "workload", KT("data__gpus"), KT("data__top_level")
+        top_level = NullIf(KT("data__top_level"), Value("null"), output_field=TextField())  # SQLite's word for it.
+        columns = "namespace", "key", "node", Coalesce(top_level, "workload"), KT("data__gpus")
         return sorted(pods.filter(gpus__gt=0).exclude(model="").values_list(*columns))
 
     rows = read(view.current_versions(PodVersion)) if view.is_latest else []  # An index passes over the other pods.
     if not (view.is_latest and view.is_still_latest()):
         rows = read(view.versions(PodVersion))
     decode = _decoder(list[HeldGpus])
-    for namespace, key, node, workload, gpus, top in rows:
-        top_level = None if top == "null" else top  # SQLite gives JSON's null as the word.
-        yield GpuHolder(namespace, key[len(namespace) + 1 :], node, workload, decode(gpus), top_level)
+    for namespace, key, node, workload, gpus in rows:
+        yield GpuHolder(namespace, key[len(namespace) + 1 :], node, workload, decode(gpus))
 
 
 def _decoder(kind: type[T]) -> Callable[[str], T]:

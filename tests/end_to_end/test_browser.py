@@ -190,9 +190,14 @@ def test_a_page_refreshes_itself_and_draws_its_charts_again(page):
     page.goto("/")
     expect(page.locator(".uplot")).to_have_count(5)
     page.evaluate("document.querySelector('h1').textContent = 'old'")
+    page.evaluate("document.querySelectorAll('.uplot').forEach((each) => each.classList.add('old'))")
+    page.evaluate("void (get = fetch, held = new Promise((done) => (go = done)))")
+    page.evaluate("void (fetch = (url) => held.then(() => get(url)))")
     page.clock.fast_forward(61_000)
     expect(page.get_by_role("heading", level=1)).to_contain_text("Free now")
-    expect(page.locator(".uplot")).to_have_count(5)
+    expect(page.locator(".uplot.old")).to_have_count(5)  # Until the new ones are ready.
+    page.evaluate("go()")
+    expect(page.locator(".uplot:not(.old)")).to_have_count(5)
 
 
 def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):

@@ -11,6 +11,7 @@ from django.utils import timezone
 from capacity.accelerators.offers import GpuKind
 from capacity.errors import FieldError
 from capacity.resources.names import is_bytes
+from capacity.serialization import digest
 from capacity.times import iso
 from capacity.wording.units import days, gpu_name, resource_name
 from dashboard.queries.parameters import OneOf, Time, parse
@@ -25,6 +26,7 @@ class Chart(NamedTuple):
     url: str
     unit: str
     forecast: str  # The URL of what to draw beyond the last point, if anything.
+    subject: str  # The same for as long as it shows the same thing, so that a refresh can keep what is drawn.
 
 
 class Charts:
@@ -70,7 +72,9 @@ class Charts:
     def _chart(self, title: str, scale: str, **subject: str | None) -> Chart:
         span = {"from": iso(self.start), "to": None if self._is_open_ended else iso(self.end)}
         ahead = self._url("forecast", subject | self._whose | {"at": span["to"]}) if self._looks_ahead else ""
-        return Chart(title, self._url("trends", subject | self._whose | span), scale, ahead)
+        return Chart(
+            title, self._url("trends", subject | self._whose | span), scale, ahead, digest(subject | self._whose)
+        )
 
     def _url(self, route: str, given: dict[str, str | None]) -> str:
         query = urlencode({name: value for name, value in given.items() if value})

@@ -136,10 +136,14 @@ class KindDrawing {
   }
 }
 
+let drawnFor;
+
+// A refresh brings a new toolbar, and keeps the old pictures until these are ready.
 async function drawMaps() {
   const settings = document.querySelector("[data-map]")?.dataset;
-  const holders = [...document.querySelectorAll("[data-kind]:empty")];
-  if (!settings || !holders.length) return;
+  const holders = [...document.querySelectorAll("[data-kind]")];
+  if (!settings || settings === drawnFor || !holders.length) return;
+  drawnFor = settings;
   let map;
   try {
     map = await (await fetch(settings.map)).json();
