@@ -10,7 +10,6 @@ from capacity.accelerators import is_gpu
 from capacity.accelerators.offers import GpuKind
 from capacity.cluster.nodes import NodeState
 from capacity.report.namespaces import NamespaceRequests
-from capacity.report.nodes import GpuCounts
 from capacity.resources import Resources
 from capacity.resources.amounts import NOTHING
 from capacity.resources.names import CPU, MEMORY, Number, to_number
@@ -64,6 +63,15 @@ class ChangeRow(Struct, frozen=True, kw_only=True):
     pods: list[str] = []
 
 
+class GpuFacts(GpuKind, frozen=True, kw_only=True):
+    """The part of a node's GpuCounts that pods do not change."""
+
+    capacity: int
+    unhealthy: int
+    failed: int = 0
+    unmonitored: int = 0
+
+
 class NodeFacts(Struct, frozen=True):
     """The part of a node's row that is news when it changes."""
 
@@ -71,7 +79,7 @@ class NodeFacts(Struct, frozen=True):
     pool: str | None
     state: NodeState
     allocatable: Resources
-    gpus: list[GpuCounts]
+    gpus: list[GpuFacts]
     autoscaled: bool = False
 
 
@@ -81,12 +89,21 @@ class NeverFit(NamedTuple):
     name: str
 
 
-class Request(Struct, frozen=True):
-    """Of a pending pod or a queued workload."""
+class Request(NamedTuple):
+    """Of each of so many pending pods or queued workloads."""
 
     namespace: str
     requests: Resources
-    flagged: bool
+    times: int
+
+
+class Holding(NamedTuple):
+    """What a workload, or one of its pods, has on nodes."""
+
+    namespace: str
+    workload: str
+    requests: Resources
+    gpus: Sequence[tuple[GpuKind, int]]
 
 
 def in_order(changes: Iterable[ChangeRow]) -> list[ChangeRow]:
@@ -99,6 +116,8 @@ def node_changes(before: Mapping[str, NodeFacts], after: Mapping[str, NodeFacts]
     churn: dict[str, tuple[list[NodeFacts], list[NodeFacts]]] = defaultdict(lambda: ([], []))
     for name in sorted({*before, *after}):
         old, new = before.get(name), after.get(name)
+        if old == new:
+            continue
         node = new or before[name]
         gone, came = churn[node.pool] if node.pool in scaling and node.pool else ([], [])
         if old and new:
@@ -164,7 +183,7 @@ def _health(old: NodeFacts | None, new: NodeFacts) -> Iterator[ChangeRow]:
         yield _of_node("gpus-recovered", new, gpus=gpus)
 
 
-def _more_failed(was: GpuCounts, now: GpuCounts) -> int:
+def _more_failed(was: GpuFacts, now: GpuFacts) -> int:
     """A fault that drops out of sight is no recovery. Older snapshots have only `unhealthy`."""
     more = max(now.failed, now.unhealthy) - max(was.failed, was.unhealthy)
     return now.unhealthy - was.unhealthy if more < 0 and now.unmonitored else more
@@ -174,11 +193,11 @@ def _gpus(before: Iterable[tuple[GpuKind, int]], after: Iterable[tuple[GpuKind, 
     moved: Counter[str] = Counter()
     for sign, counts in ((-1, before), (1, after)):
         for kind, count in counts:
-            moved[label(kind.model, kind.unit, kind.profile)] += sign * count
+            moved[_label(kind.model, kind.unit, kind.profile)] += sign * count
     return {name: count for name, count in sorted(moved.items()) if count}
 
 
-def label(model: str, unit: str, profile: str | None) -> str:
+def _label(model: str, unit: str, profile: str | None) -> str:
     return model if unit == "card" else f"{model} ({profile or unit})"
 
 
@@ -199,17 +218,31 @@ def namespace_changes(
     return _largest_first(moves)[:MOVERS]
 
 
+def workload_changes(before: Iterable[Holding], after: Iterable[Holding]) -> list[ChangeRow]:
+    """Only those that may have moved the most need be given."""
+    groups: dict[tuple[str, str], tuple[list[Holding], list[Holding]]] = defaultdict(lambda: ([], []))
+    for side, holdings in enumerate((before, after)):
+        for each in holdings:
+            groups[each.namespace, each.workload][side].append(each)
+    moves = []
+    for (namespace, name), both in sorted(groups.items()):
+        gpus = _gpus(*((held for each in side for held in each.gpus) for side in both))
+        amounts: dict[str, Any] = _amounts(*(Resources.total(each.requests for each in side) for side in both))
+        if gpus or any(amounts.values()):
+            moves.append(ChangeRow(kind="workload", name=name, namespace=namespace, gpus=gpus, **amounts))
+    return _largest_first(moves)[:MOVERS]
+
+
 def _largest_first(moves: Iterable[ChangeRow]) -> list[ChangeRow]:
     return sorted(moves, key=lambda move: (-sum(map(abs, move.gpus.values())), -abs(move.cpu), -abs(move.memory)))
 
 
 def demand_changes(kind: ChangeKind, before: Iterable[Request], after: Iterable[Request]) -> list[ChangeRow]:
-    """By namespace. Only requests that differ need be given. Pods that can never fit have rows of their own."""
+    """By namespace. Only requests that differ need be given."""
     groups: dict[str, tuple[list[Resources], list[Resources]]] = defaultdict(lambda: ([], []))
     for side, requests in enumerate((before, after)):
         for each in requests:
-            if not (kind == "pending" and each.flagged):
-                groups[each.namespace][side].append(each.requests)
+            groups[each.namespace][side].extend([each.requests] * each.times)
     moves = []
     for name, (old, new) in sorted(groups.items()):
         had, has, more = Resources.total(old), Resources.total(new), len(new) - len(old)

@@ -1,7 +1,7 @@
 """Values inside a version's `data`, for the database to filter and sort by."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self, cast
 
 from django.db.models import BigIntegerField, Case, F, Func, When
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
@@ -23,6 +23,28 @@ def stored_text(name: str, otherwise: str) -> Case:
     """The first field, or the second where that is null."""
     is_null = When(**{f"data__{name}": None}, then=KeyTextTransform(otherwise, "data"))
     return Case(is_null, default=KeyTextTransform(name, "data"))
+
+
+class Inside(KeyTransform):
+    """Postgres follows a path more quickly step by step than as the array that Django would give it."""
+
+    last_step = "->"
+
+    @classmethod
+    def data(cls, *path: str) -> Self:
+        found: Any = F("data")
+        for step in path:
+            found = cls(step, found)
+        return cast(Self, found)
+
+    def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        column, given, path = self.preprocess_lhs(compiler, connection)
+        steps = [int(step) if step.isascii() and step.isdigit() else step for step in path]
+        return f"({column}{' -> %s' * (len(path) - 1)} {self.last_step} %s)", (*given, *steps)
+
+
+class TextInside(Inside, KeyTextTransform):
+    last_step = "->>"
 
 
 class LargestOfGpus(Func):

@@ -1,15 +1,17 @@
+import random
 import re
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 
 from capacity.times import iso
-from dashboard.queries.changes import changes_since
+from dashboard.queries.changes import _compared, changes_since
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
 from tests.support.add_ons import workload
 from tests.support.gangs import job_set
-from tests.support.objects import GIB, NOW, node, pod
+from tests.support.objects import GIB, GPU, NOW, node, pod
 
 
 def at(hours):
@@ -122,3 +124,35 @@ def test_the_largest_moves_are_the_same_whether_or_not_gpus_fill_the_list(store,
     store(machine, *later, hours=1)
     moved = [row["name"] for row in api("changes/", kind="workload")["results"]]
     assert moved == ["Pod/new", "Pod/gone", "Pod/plain"][:most]
+
+
+def test_a_workload_has_one_row_whatever_its_pods_hold(store, api):
+    def job(*places):
+        return (pod(f"p{n}", on, cpu=1, gpus=gpus, owner="Job/train") for n, (on, gpus) in enumerate(places))
+
+    nodes = node("h", gpus=8), node("t", gpus=8, model="Tesla-T4")
+    store(*nodes, *job(("h", 4)), hours=0)
+    store(*nodes, *job(("t", 3), ("t", None), ("h", 1), (None, 9)), hours=1)
+    texts = [row["text"] for row in api("changes/", kind="workload")["results"]]
+    assert texts == ["Requests of Job/train in ml: −3 H100, +3 T4, +2 cores."]
+
+
+def test_the_database_picks_the_workloads_that_a_sum_of_all_pods_would(store, monkeypatch):
+    dice, mig = random.Random(0), {"nvidia.com/mig-1g.10gb": "20", "nvidia.com/mig-2g.20gb": "20"}
+    nodes = node("h", 999, gpus=99, extra=mig), node("t", 999, gpus=99, model="Tesla-T4")
+
+    def drawn(name, owner):
+        asked = dice.choice([{}, *({resource: dice.randint(1, 3)} for resource in (GPU, GPU, *mig))])
+        on = dice.choice([None, "h", "h", "h" if asked.keys() & mig else "t"])
+        return pod(name, on, cpu=dice.choice(["100m", "200m", "300m"]), extra=asked, owner=owner)
+
+    for hours in range(6):
+        pods = [drawn(f"p{job}-{n}", f"Job/j{job}") for job in range(12) for n in range(dice.choice([0, 1, 1, 1, 2]))]
+        cluster = store(*nodes, *pods, hours=hours)
+    views = [ClusterView.of(cluster, Scope(None), NOW + timedelta(hours=hours)) for hours in range(6)]
+    for module in ("dashboard.queries.changes", "capacity.report.diff"):
+        monkeypatch.setattr(f"{module}.MOVERS", 3)
+    ranked = [_compared(*pair) for pair in pairwise(views)]
+    monkeypatch.setattr("dashboard.queries.changes.has_workloads", lambda view: False)
+    assert ranked == [_compared(*pair) for pair in pairwise(views)]
+    assert all(sum(change.kind == "workload" for change in changes) == 3 for changes in ranked)
