@@ -1,9 +1,9 @@
-"""Values inside a version's `data`, for the database to filter and sort by."""
+"""Values of a version, such as those inside its `data`, for the database to filter and sort by."""
 
 from collections.abc import Collection
 from typing import Any, Self, cast
 
-from django.db.models import BigIntegerField, Case, F, Func, When
+from django.db.models import BigIntegerField, Case, F, Func, Lookup, Q, When
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 
 from capacity.accelerators.offers import GpuKind
@@ -45,6 +45,20 @@ class Inside(KeyTransform):
 
 class TextInside(Inside, KeyTextTransform):
     last_step = "->>"
+
+
+class _AsAscii(Func):
+    template = "%(expressions)s"
+
+    def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        return self.as_sql(compiler, connection, template='(%(expressions)s COLLATE "C")')
+
+
+def in_any_case(field: str, lookup: "type[Lookup[Any]]", text: str) -> Q:
+    """By the rules of a locale, Postgres would be much slower to change the case of a column."""
+    if text.isascii() and "__" not in field:
+        return Q(lookup(_AsAscii(field), text))
+    return Q((f"{field}__{lookup.lookup_name}", text))
 
 
 class LargestOfGpus(Func):

@@ -12,6 +12,7 @@ from django.conf import settings
 from django.core.exceptions import EmptyResultSet
 from django.db.models import Count, QuerySet
 
+from dashboard.history.models import PodVersion, Version
 from dashboard.queries.view import ClusterView
 
 P = ParamSpec("P")
@@ -100,8 +101,8 @@ def cached_query(
     """The results of a query about the view's snapshot, or their number. `current` asks it of `current_versions`."""
 
     def compute() -> Any:
-        if current is not None:
-            found = current.count() if counted else list(current)
+        if current is not None and view.is_latest:
+            found = list(current)
             if view.is_still_latest():
                 return found
         # For COUNT(*), Postgres would rather read the whole index of the past than any of the table.
@@ -112,6 +113,15 @@ def cached_query(
     except EmptyResultSet:
         return 0 if counted else []
     return ANSWERS.get((view.key, sql, counted), compute)
+
+
+def cached_versions(
+    view: ClusterView, model: type[Version], query: Callable[[QuerySet[Any]], QuerySet[Any, Any]]
+) -> Any:
+    """The results of a `query` that reads only what an index of the current versions holds."""
+    is_indexed = model is PodVersion and view.scope.is_whole  # A viewer's namespaces have an index of their own.
+    current = query(view.current_versions(model)) if is_indexed else None
+    return cached_query(view, query(view.versions(model)), current=current)
 
 
 def clear() -> None:

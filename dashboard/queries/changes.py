@@ -127,8 +127,8 @@ def _json(name: str) -> Cast:
 
 def _nodes(*sides: Versions) -> Iterator[dict[str, NodeFacts]]:
     sizes, counts = _decoder(Resources), _decoder(list[GpuFacts])
-    columns = "key", "pool", "state", *map(_json, ("allocatable", "gpus", "autoscaled"))
-    before, after = ({*side.values_list(*columns)} for side in sides)
+    parts = [*map(_json, ("allocatable", "gpus", "autoscaled"))]
+    before, after = ({*side.values_list("key", "pool", "state", *parts)} for side in sides)
     for rows in (before - after, after - before):
         yield {
             name: NodeFacts(name, pool or None, state, sizes(allocatable), counts(gpus), autoscaled == "true")

@@ -1,12 +1,16 @@
 from collections.abc import Iterable
 
 from django.db.models import Q
+from django.db.models.lookups import IEndsWith
 
 from capacity.cluster.runs import Run
 from capacity.report.lookup import NamedObject
 from capacity.serialization import from_plain
 from capacity.wording.rows import PendingRow, QueuedRow, WorkloadRow
+from dashboard.history.expressions import in_any_case
 from dashboard.history.models import PodVersion, QueuedVersion, RunRecord, WorkloadVersion
+from dashboard.history.versions import batches
+from dashboard.queries.cache import cached_query, cached_versions
 from dashboard.queries.large_reads import is_large, reading_place
 from dashboard.queries.listings import PENDING, PODS, QUEUED
 from dashboard.queries.view import ClusterView
@@ -21,14 +25,20 @@ class StoredWorkRecords:
         self._view, self.taken_at = view, view.snapshot.taken_at
 
     def objects(self, name: str) -> Iterable[NamedObject]:
-        versions, named = self._view.versions, Q(key__iendswith=f"/{name}")
-        for key, namespace in versions(WorkloadVersion).filter(named).values_list("key", "namespace"):
+        view, named = self._view, in_any_case("key", IEndsWith, f"/{name}")
+        workloads = view.versions(WorkloadVersion).filter(named).values_list("key", "namespace")
+        for key, namespace in cached_query(view, workloads):
             yield NamedObject(namespace, key.partition("/")[2], key.partition("/")[2])
-        for key, namespace, top in versions(QueuedVersion).filter(named).values_list("key", "namespace", TOP_LEVEL):
+        queued = view.versions(QueuedVersion).filter(named).values_list("key", "namespace", TOP_LEVEL)
+        for key, namespace, top in cached_query(view, queued):
             yield NamedObject(namespace, key.partition("/")[2], top)
-        pods = versions(PodVersion).filter(named | Q(workload__iendswith=f"/{name}"))
-        for key, namespace, owner, top in pods.values_list("key", "namespace", "workload", TOP_LEVEL):
-            yield from (NamedObject(namespace, ref, top) for ref in (f"Pod/{key.partition('/')[2]}", owner) if ref)
+        named |= in_any_case("workload", IEndsWith, f"/{name}")
+        ids = cached_versions(view, PodVersion, lambda rows: rows.filter(named).values_list("pk", flat=True))
+        for some in batches(ids):
+            pods = PodVersion.objects.filter(pk__in=some).values_list("key", "namespace", "workload", TOP_LEVEL)
+            for key, namespace, owner, top in pods:
+                refs = f"Pod/{key.partition('/')[2]}", owner
+                yield from (NamedObject(namespace, ref, top) for ref in refs if ref)
 
     def finished_runs(self, name: str) -> Iterable[Run]:
         named = Q(top_level__iendswith=f"/{name}") | Q(key__iendswith=f"/{name}")

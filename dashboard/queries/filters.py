@@ -8,7 +8,7 @@ import django_filters as filters
 from django.db.models import F, Q, QuerySet
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Coalesce
-from django.db.models.lookups import Exact, GreaterThanOrEqual
+from django.db.models.lookups import Exact, GreaterThanOrEqual, IContains
 
 from capacity.accelerators.health import Health
 from capacity.accelerators.model_names import models_named
@@ -20,7 +20,7 @@ from capacity.errors import FieldError, choices
 from capacity.report.gpus import GpuRow
 from capacity.report.queued_verdicts import QueuedVerdict
 from capacity.scheduling.diagnosis import Verdict
-from dashboard.history.expressions import LargestOfGpus, stored_text, stored_value
+from dashboard.history.expressions import Inside, LargestOfGpus, TextInside, in_any_case, stored_text, stored_value
 from dashboard.history.models import (
     TopologyVersion,
 )
@@ -28,7 +28,7 @@ from dashboard.queries.parameters import ORDERING, SEARCH, QueryFields, SortKeys
 from dashboard.queries.view import ClusterView
 
 Rows = QuerySet[Any]
-_OWN_NAME = {"name": KeyTextTransform("name", "data")}  # For rows whose key starts with their namespace.
+_OWN_NAME = {"name": TextInside.data("name")}  # For rows whose key starts with their namespace.
 
 
 def one_of(literal: Any, **options: Any) -> Any:
@@ -94,7 +94,7 @@ class Filters(filters.FilterSet):  # type: ignore[misc]
 
     def by_search(self, rows: Rows, name: str, words: list[str]) -> Rows:
         for word in words:
-            rows = rows.filter(Q(*((f"{field}__icontains", word) for field in self.searched), _connector=Q.OR))
+            rows = rows.filter(Q(*(in_any_case(field, IContains, word) for field in self.searched), _connector=Q.OR))
         return rows
 
     @cached_property
@@ -130,7 +130,7 @@ class Filters(filters.FilterSet):  # type: ignore[misc]
             if field == "headroom":
                 left = KeyTransform(resource, KeyTransform("quota_left", "data"))
                 return left.desc(nulls_first=True) if descending else left.asc(nulls_last=True)
-            value = KeyTransform(resource, KeyTransform(field, "data"))
+            value = Inside.data(field, resource)
         else:
             known = [*{**self.columns, **self.computed}, *self.scalars, *(f"{each}.cpu" for each in self.maps)]
             raise FieldError("ordering", f"cannot sort by {key[:60]!r}; {choices(key, known)}")
@@ -249,6 +249,9 @@ class PodFilters(GpuListFilters):
     columns = {"name": "key"} | {name: name for name in ("namespace", "node", "workload", "model", "gpus")}
     scalars = ("phase", "priority", "created")
     maps = ("requests",)
+
+    def by_kind(self, rows: Rows, name: str, key: str) -> Rows:
+        return super().by_kind(rows.filter(gpus__gt=0), name, key)  # An index finds those.
 
     def by_priority(self, rows: Rows, name: str, wanted: bool) -> Rows:
         return _either(rows, Q(data__priority__lt=0), wanted)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import msgspec
-from django.db.models import Q, TextField
+from django.db.models import Count, Q, TextField, Window
 from django.db.models.functions import Cast
 
 from capacity.report.devices import DeviceRow
@@ -50,7 +51,6 @@ class Listing:
     filters: type[Filters]
     join: Callable[[ClusterView, Iterable[object]], Sequence[Any]] | None = None
     check: Callable[[ClusterView], None] = lambda _: None  # Raises if an empty list would mean "unknown".
-    is_long: bool = False  # Whether quicker counting and ordering are worth a query more.
 
     def versions(self, view: ClusterView, given: Mapping[str, Any]) -> Rows:
         """Those that the query parameters ask for, in their order."""
@@ -58,12 +58,12 @@ class Listing:
 
     def select(self, view: ClusterView, given: Mapping[str, Any]) -> "StoredRows":
         """For paging: only the rows that are sliced out get read."""
-        current = None
-        # With a filter, SQLite would walk all rows in order rather than use that filter's index.
-        is_all = view.scope.is_whole and not any(given.get(name) for name in self.filters.query() if name != "ordering")
-        if self.is_long and view.is_latest and is_all:
-            current = self.filters(given, view.current_versions(self.model), view=view).rows()
-        return StoredRows(self, view, self.versions(view, given), current)
+        return StoredRows(self, view, self.versions(view, given))
+
+    def with_ids(self, view: ClusterView, ids: Sequence[int]) -> list[Any]:
+        """In that order. The ids must be of the view's own versions."""
+        found = dict(cached_query(view, self.model.objects.filter(pk__in=ids).values_list("pk", "data")))
+        return self.decode(view, [found[pk] for pk in ids if pk in found])
 
     def read(self, view: ClusterView, versions: Rows) -> list[Any]:
         if self.join:
@@ -86,22 +86,20 @@ class Listing:
 class StoredRows:
     """A sequence of typed rows. Open pages ask for the same slice each minute, so its queries are cached."""
 
-    def __init__(self, listing: Listing, view: ClusterView, versions: Rows, current: Rows | None = None) -> None:
+    def __init__(self, listing: Listing, view: ClusterView, versions: Rows) -> None:
         self._listing, self._view, self._data = listing, view, versions.values_list("data", flat=True)
         self._versions = versions
-        self._current = None if current is None else current.values_list("data", flat=True)
 
     @property
     def key(self) -> Hashable:
         return self._view.key_with_budgets, repr(self._data.query.sql_with_params())
 
     def __len__(self) -> int:
-        count: int = cached_query(self._view, self._data, counted=True, current=self._current)
+        count: int = cached_query(self._view, self._data, counted=True)
         return count
 
     def __getitem__(self, part: slice) -> list[Any]:
-        current = None if self._current is None else self._current[part]
-        return self._listing.decode(self._view, cached_query(self._view, self._data[part], current=current))
+        return self._listing.decode(self._view, cached_query(self._view, self._data[part]))
 
     def __iter__(self) -> Iterator[Any]:
         if self._listing.join:
@@ -109,12 +107,51 @@ class StoredRows:
         return iter(self._listing.read(self._view, self._versions))
 
 
+class PodListing(Listing):
+    def select(self, view: ClusterView, given: Mapping[str, Any]) -> StoredRows:
+        used = {name for name in self.filters.query() if given.get(name)} - {"ordering"}
+        current = None
+        # With another filter, SQLite would walk all rows in order rather than use that filter's index.
+        if view.scope.is_whole and used <= {"search", "model", "gpu_kind"}:
+            current = self.filters(given, view.current_versions(self.model), view=view).rows()
+        return StoredPods(self, view, self.versions(view, given), current, is_all=view.scope.is_whole and not used)
+
+
+class StoredPods(StoredRows):
+    """There are so many that counting them and finding the first pages must not take a pass each."""
+
+    FIRST = 200
+
+    def __init__(self, listing: Listing, view: ClusterView, versions: Rows, current: Rows | None, *, is_all: bool):
+        super().__init__(listing, view, versions)
+        self._current, self._is_all = current, is_all
+
+    def _asked(self, query: Callable[[Rows], Rows]) -> Any:
+        current = None if self._current is None else query(self._current)
+        return cached_query(self._view, query(self._versions), current=current)
+
+    @cached_property
+    def _first(self) -> list[tuple[int, int]]:
+        """Their ids, each with the number of all."""
+        return list(self._asked(lambda rows: rows.values_list("pk", Window(Count("*")))[: self.FIRST]))
+
+    def __len__(self) -> int:
+        return self._view.totals.pods if self._is_all else self._first[0][1] if self._first else 0
+
+    def __getitem__(self, part: slice) -> list[Any]:
+        if self._is_all or part.indices(len(self))[1] > self.FIRST:
+            ids = self._asked(lambda rows: rows.values_list("pk", flat=True)[part])
+        else:
+            ids = [pk for pk, _ in self._first[part]]
+        return self._listing.with_ids(self._view, ids)
+
+
 GPUS = Listing(GpuVersion, GpuRow, GpuFilters, ClusterView.gpu_rows)
 DEVICES = Listing(DeviceVersion, DeviceRow, DeviceFilters, ClusterView.device_rows)
 NAMESPACES = Listing(NamespaceVersion, NamespaceRow, NamespaceFilters, ClusterView.namespace_rows)
 NODES = Listing(NodeVersion, NodeRow, NodeFilters)
-PODS = Listing(PodVersion, PodRow, PodFilters, is_long=True)
-POD_LINES = Listing(PodVersion, AskingPod, PodFilters, is_long=True)  # For pages.
+PODS = PodListing(PodVersion, PodRow, PodFilters)
+POD_LINES = PodListing(PodVersion, AskingPod, PodFilters)  # For pages.
 PENDING = Listing(PendingVersion, PendingRow, PendingFilters, ClusterView.pending_rows)
 POOLS = Listing(PoolVersion, PoolRow, PoolFilters, check=ClusterView.require_pools_and_queues)
 QUEUED = Listing(QueuedVersion, QueuedRow, QueuedFilters, ClusterView.queued_rows, ClusterView.require_pools_and_queues)

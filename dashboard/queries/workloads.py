@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import django_filters as filters
 from django.db.models import Count, F, Max, Q, Sum
 from django.db.models.fields.json import KeyTextTransform
+from django.db.models.lookups import IContains
 
 from capacity.cluster.runs import Run
 from capacity.report.workloads import WAITING, WorkloadCounts, WorkloadFacts, WorkloadState, WorkloadVerdict
 from capacity.serialization import from_plain
 from capacity.wording.rows import WorkloadRow, workload_row
-from dashboard.history.expressions import stored_name
+from dashboard.history.expressions import in_any_case, stored_name
 from dashboard.history.models import PendingVersion, QueuedVersion, RunRecord, WorkloadVersion
 from dashboard.queries.cache import cached
 from dashboard.queries.filters import GpuListFilters, Rows, one_of, yes_or_no
@@ -157,7 +158,11 @@ class Person(NamedTuple):
 
 
 def people_named(view: ClusterView, words: Iterable[str], most: int) -> list[Person]:
-    rows = view.versions(WorkloadVersion).exclude(owner="").filter(*(Q(owner__icontains=word) for word in words))
+    rows = (
+        view.versions(WorkloadVersion)
+        .exclude(owner="")
+        .filter(*(in_any_case("owner", IContains, word) for word in words))
+    )
     found = rows.values_list("owner").annotate(count=Count("pk"), total=Sum("gpus")).order_by("-total", "owner")
     return [Person._make(each) for each in found[:most]]
 
@@ -180,7 +185,9 @@ def finished_named(
     """Those with a run on record that is over, the latest first."""
     rows = RunRecord.objects.filter(view.scope.condition(), cluster=view.cluster, finished__lte=view.snapshot.taken_at)
     rows = rows.filter(finished__gte=since) if since else rows
-    named = rows.filter(*(Q(top_level__icontains=word) for word in words)).values_list("namespace", "top_level")
+    named = rows.filter(*(in_any_case("top_level", IContains, word) for word in words)).values_list(
+        "namespace", "top_level"
+    )
     return [FinishedWorkload._make(row) for row in named.annotate(ended=Max("finished")).order_by("-ended")[:most]]
 
 

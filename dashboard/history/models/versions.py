@@ -125,7 +125,12 @@ class PodVersion(Version):
             _BY_LIFETIME,
             models.Index(fields=["cluster", "node", "until"]),
             models.Index(fields=["cluster", "namespace", "until"]),
-            models.Index(fields=["cluster", "-gpus", "key"], condition=models.Q(until=FOREVER), name="pods_by_gpus"),
+            # With all that is searched, so that a search of the current pods reads none of their `data`.
+            models.Index(
+                fields=["cluster", "-gpus", "key", "node", "workload", "id"],
+                condition=models.Q(until=FOREVER),
+                name="current_pods",
+            ),
         ]
 
     @staticmethod

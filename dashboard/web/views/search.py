@@ -1,14 +1,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from django.db.models import Case, Q, When
+from django.db.models import Case, When
 from django.db.models.functions import Length
+from django.db.models.lookups import IContains, IEndsWith, IExact
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from capacity.report.workloads import WorkloadFacts
+from dashboard.history.expressions import in_any_case
+from dashboard.queries.cache import cached_versions
+from dashboard.queries.filters import Rows
 from dashboard.queries.large_reads import reading_place
-from dashboard.queries.listings import NAMESPACES, NODES, PENDING, PODS, POOLS, QUEUED, Listing, StoredRows
+from dashboard.queries.listings import NAMESPACES, NODES, PENDING, PODS, POOLS, QUEUED, Listing
 from dashboard.queries.view import ClusterView
 from dashboard.queries.workloads import WORKLOADS, finished_named, older_runs_end, people_named
 from dashboard.web.templatetags import link
@@ -63,14 +67,16 @@ def _finished(view: ClusterView, words: Sequence[str], *, of_any_age: bool) -> C
 
 def _nearest(listing: Listing, view: ClusterView, words: Sequence[str]) -> Sequence[Any]:
     """The very name first, and then the shortest. One more than is shown tells that there are more."""
-    rows = view.versions(listing.model)
-    rows = rows.exclude(node="") if listing is PODS else rows
-    rows = rows.exclude(kind="Pod") if listing is WORKLOADS else rows  # Those are found as pods.
-    for word in words:
-        rows = rows.filter(key__icontains=word)
-    is_named = Q(key__iexact=words[0]) | Q(key__iendswith=f"/{words[0]}")
-    rows = rows.order_by(Case(When(is_named, then=0), default=1), Length("key"), "key")
-    return StoredRows(listing, view, rows)[: SHOWN + 1]
+    is_named = in_any_case("key", IExact, words[0]) | in_any_case("key", IEndsWith, f"/{words[0]}")
+
+    def nearest(rows: Rows) -> Rows:
+        rows = rows.exclude(node="") if listing is PODS else rows
+        rows = rows.exclude(kind="Pod") if listing is WORKLOADS else rows  # Those are found as pods.
+        rows = rows.filter(*(in_any_case("key", IContains, word) for word in words))
+        rows = rows.order_by(Case(When(is_named, then=0), default=1), Length("key"), "key")
+        return rows.values_list("pk", flat=True)[: SHOWN + 1]
+
+    return listing.with_ids(view, cached_versions(view, listing.model, nearest))
 
 
 def _named(found: Mapping[str, Sequence[Any]], text: str) -> list[tuple[str, Any]]:
