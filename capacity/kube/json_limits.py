@@ -12,6 +12,8 @@ MAX_OBJECTS = 1_000_000
 MAX_OBJECT_BYTES = 8 * 2**20  # etcd stores 1.5 MiB, which indenting makes several times as long.
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 TOO_MANY = f"holds more than the limit of {MAX_OBJECTS:,} objects or list entries"
+BYTES_PER_ENTRY = 32  # A real dump has over a hundred. Decoded, even `{}` takes a hundred.
+TOO_DENSE = f"holds more than {2 * MAX_OBJECTS:,} objects in lists, with under {BYTES_PER_ENTRY} bytes for each"
 
 _CHUNK = 2**20
 
@@ -49,6 +51,7 @@ def _marks_and_depths(json: bytes | msgspec.Raw, others: bytes) -> Iterator[tupl
     step[list(b"[{")], step[list(b"]}")] = 1, -1
     dropped = bytes(range(256)).translate(None, b'"[]{}' + others)
     view, depth, in_string, carried = memoryview(json), 0, False, b""
+    in_lists = 0
     for start in range(0, len(view), _CHUNK):
         chunk = (carried + view[start : start + _CHUNK]).replace(b"\\\\", b"").replace(b'\\"', b"")
         carried = b"\\" if chunk.endswith(b"\\") else b""
@@ -61,3 +64,6 @@ def _marks_and_depths(json: bytes | msgspec.Raw, others: bytes) -> Iterator[tupl
             depths = depth + np.cumsum(step[marks], dtype=np.int32)
             depth = int(depths[-1])
             yield marks, depths
+            in_lists += int(((marks[1:] == ord("{")) & (marks[:-1] != ord('"'))).sum())  # Those that follow no key.
+            if in_lists > max(2 * MAX_OBJECTS, (start + _CHUNK) // BYTES_PER_ENTRY):
+                raise InputError(TOO_DENSE)

@@ -16,7 +16,7 @@ from capacity.kube.documents import read_documents
 from capacity.sources import dumps
 from dashboard.access.models import Grant
 from dashboard.history.models import Cluster
-from tests.support.objects import dump, node
+from tests.support.objects import NOW, dump, node, pod
 
 URL = "/api/v1/clusters/prod/snapshots/"
 GOOD = dump(node("a"))
@@ -147,3 +147,16 @@ def test_documents_are_counted_before_they_are_split(monkeypatch, value):
     monkeypatch.setattr(json_limits, "MAX_OBJECTS", 20)
     with pytest.raises(InputError, match="objects or list entries"):
         read_documents(("{}" + f"\n{value}" * 20).encode(), msgspec.json.decode, 2**20)
+
+
+@pytest.mark.parametrize("joined", [dump, lambda *items: "\n".join(map(json.dumps, items)).encode()])
+def test_nor_may_they_be_spread_over_many_pods(joined, monkeypatch):
+    def read(toleration):
+        pods = (pod(f"p{number}", "a", tolerations=[toleration] * 30) for number in range(10))
+        return dumps.parse_dumps([("upload", joined(node("a"), *pods))], NOW, most_bytes=2**20)
+
+    monkeypatch.setattr(json_limits, "MAX_OBJECTS", 100)
+    monkeypatch.setattr(json_limits, "_CHUNK", 1024)
+    assert len(read({"key": "example.com/pool", "operator": "Exists"}).pods) == 10
+    with pytest.raises(InputError, match="under 32 bytes for each"):
+        read({})
