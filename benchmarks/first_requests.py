@@ -40,7 +40,7 @@ FILTERED = """
     workloads/?waiting=true workloads/?ordering=since pending/?flagged=true pending/?namespace={namespace} search/?q=7
     changes/?since=7d usage/?by=workload usage/?by=owner api/pods/?namespace={namespace}
     api/pods/?page=2&page_size=20&at={now} api/why/?name={pod}
-    search/?q=nothing
+    search/?q=nothing usage/?by=workload&show=cpu
 """
 OF_A_VIEWER = """
     ./ namespaces/{namespace}/ nodes/ workloads/ pending/ pods/ usage/ changes/ api/pods/ /metrics
@@ -68,6 +68,20 @@ def fill(dump: str, span: timedelta) -> None:
     add_history(cluster, INTERVAL, span, whole_at=[DAY, 7 * DAY, span / 2, span / 2 + DAY])
     with connection.cursor() as cursor:
         cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "SELECT 1")
+
+
+def add_up_usage(span: timedelta) -> None:
+    """As the hourly clean-up would have. The rest of it would delete the oldest of the rows that were filled in."""
+    from django.db import connection
+    from django.utils import timezone
+
+    from dashboard.history.models import Cluster, UsageDay
+    from dashboard.history.usage_days import add_up_days
+
+    for cluster in Cluster.objects.all():
+        add_up_days(cluster, (timezone.now() - span - DAY).date())
+    with connection.cursor() as cursor:
+        cursor.execute(f"VACUUM ANALYZE {UsageDay._meta.db_table}" if connection.vendor == "postgresql" else "SELECT 1")
 
 
 def cpu_clock() -> Callable[[], float]:
@@ -170,6 +184,7 @@ def main() -> bool:
         parser.error("set DATABASE_URL to a database for this benchmark")
     prepare()
     fill(given.dump, given.days * DAY)
+    add_up_usage(given.days * DAY)
     clock, misses = cpu_clock(), 0
     requests = {"demo": requests_of("demo", DAY), NAME: requests_of(NAME, given.days * DAY / 2)}
     labels = [label for label in requests[NAME] if re.search(given.only, label)]

@@ -11,6 +11,7 @@ from dashboard.access.visibility import scope_for, visible_cluster, visible_scop
 from dashboard.api.base import ApiView
 from dashboard.api.schema import page_schema, ref, replies
 from dashboard.history.models import Cluster
+from dashboard.history.usage_days import SUBJECTS
 from dashboard.queries.parameters import PAGING, Parameter, Time
 from dashboard.queries.scope import Scope
 from dashboard.queries.tables import GROUPING, USAGE, grouping_of
@@ -23,6 +24,7 @@ _RANGE = {
     "at": Time("The same as `to`. Beside `to` or `month`, it leaves out what came later."),
     "month": Parameter("Instead of `from` and `to`: a calendar month in UTC, such as `2026-01`."),
 }
+_ONLY_GPUS_HAVE = ("gpu_kind", "model", "unit", "profile")
 _REPLIES = replies(page_schema(UsageRow, coverage={"type": "array", "items": ref(Coverage)}), csv=True)
 
 
@@ -34,7 +36,8 @@ class _Usage(ApiView):
         given, now = self.request.query_params.dict(), timezone.now()
         latest = max((each.latest.taken_at for each in clusters if each.latest), default=now)
         by, usage = grouping_of(given), usage_of(clusters, parse_period(given, now, latest))
-        response = self.listed(USAGE.filter(usage_rows(clusters, usage, by), given))
+        of_gpus = any(given.get(name, "").strip() for name in _ONLY_GPUS_HAVE)
+        response = self.listed(USAGE.filter(usage_rows(clusters, usage, by, ["gpus"] if of_gpus else SUBJECTS), given))
         response.data["coverage"] = usage.coverage
         return response
 

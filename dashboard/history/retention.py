@@ -9,8 +9,18 @@ from django.db.models import QuerySet
 
 from capacity.timeseries.sample import downsample
 from capacity.timeseries.time_range import DAY, HOUR, TimeRange, floor
-from dashboard.history.models import VERSIONED, Cluster, FaultRecord, Point, RunRecord, WorkloadSpan, WorkloadWait
+from dashboard.history.models import (
+    VERSIONED,
+    Cluster,
+    FaultRecord,
+    Point,
+    RunRecord,
+    UsageDay,
+    WorkloadSpan,
+    WorkloadWait,
+)
 from dashboard.history.series import axis_of, not_ended_before, points_of, timeline_of
+from dashboard.history.usage_days import add_up_days
 from dashboard.history.versions import BATCH
 from dashboard.history.workload_ledger import covered_until, downsample_spans
 
@@ -33,8 +43,10 @@ def apply_retention(cluster: Cluster, now: datetime) -> None:
     _delete(RunRecord.objects.filter(cluster=cluster, finished__lt=now - settings.KEEP_RUNS))
     _delete(FaultRecord.objects.filter(cluster=cluster, ended__lt=now - KEEP_FAULTS))
     oldest_run = floor(now - settings.KEEP_RUNS, DAY)
+    UsageDay.objects.filter(cluster=cluster, day__lt=oldest_run.date()).delete()  # At once: no day may be half there.
     _delete(WorkloadSpan.objects.filter(cluster=cluster, end__lte=covered_until(cluster, oldest_run)))
     _delete(WorkloadWait.objects.filter(cluster=cluster, day__lt=oldest_run.date()))
+    add_up_days(cluster, oldest_run.date())
     downsample_spans(cluster, now - settings.KEEP_EVERY_POINT)
     _downsample(cluster, HOUR, floor(now - settings.KEEP_EVERY_POINT, HOUR))
     _downsample(cluster, DAY, floor(now - settings.KEEP_HOURLY_POINTS, DAY))

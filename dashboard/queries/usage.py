@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 from django.conf import settings
-from django.db.models import Case, DateField, FloatField, Min, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models import Case, DateField, FloatField, Min, QuerySet, Sum, TextField, Value, When
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Cast
 from django.utils import timezone
 from msgspec.structs import replace
 
 from capacity.accelerators import is_gpu
+from capacity.accelerators.offers import GpuKind
 from capacity.gc_pause import paused_gc
 from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.line_items import LineItem, LineTotals, SeriesSums, lines_of
@@ -26,33 +27,50 @@ from capacity.timeseries.time_range import DAY, Coverage, TimeRange, coverage, m
 from dashboard.history.ledger import teams_of
 from dashboard.history.models import Cluster, LedgerDay, Series, WaitDay
 from dashboard.history.series import not_ended_before, points_of, timeline_of
+from dashboard.history.usage_days import SUBJECTS, LedgerPart, Subject
 from dashboard.history.versions import BATCH
 from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
-from dashboard.queries.workload_usage import room_to_group, workload_lines
+from dashboard.queries.workload_usage import lines_of_workload, workload_lines
 
 _ASKED = ("pending", "waiting", "queued", "queued_never")
 _SPLIT = ("workload", "owner")
 
 
-def usage_of(clusters: Mapping[Cluster, Scope], period: TimeRange, by: Grouping = "namespace") -> Usage:
-    """Its rows can be grouped `by` that. Owners and workloads take longer to read than the rest."""
-    read = [_read(cluster, scope, period, by) for cluster, scope in clusters.items()]
+def usage_of(
+    clusters: Mapping[Cluster, Scope],
+    period: TimeRange,
+    by: Grouping = "namespace",
+    subjects: Sequence[Subject] = SUBJECTS,
+) -> Usage:
+    """Its rows can be grouped `by` that. Owners and workloads take longer, and are read only for the `subjects`."""
+    read = [_read(cluster, scope, period, by, subjects) for cluster, scope in clusters.items()]
     return Usage(period, read, settings.USAGE.prices, settings.USAGE.currency)
 
 
-def usage_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping) -> Sequence[UsageRow]:
-    """`usage` is that of these clusters. Sorting and paging ask again, and a month may have 100,000 workloads."""
+def usage_rows(
+    clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping, subjects: Sequence[Subject] = SUBJECTS
+) -> Sequence[UsageRow]:
+    """`usage` is that of these clusters. Most workloads hold no GPUs, so ask only for the `subjects` needed."""
     if by not in _SPLIT:
-        return usage.rows(by)
+        return [row for row in usage.rows(by) if _subject_of(row.resource) in subjects]
+    return [row for subject in subjects for row in _split_rows(clusters, usage, by, subject)]
+
+
+def _subject_of(what: GpuKind | str) -> Subject:
+    return "cpu" if what == CPU else "gpus"
+
+
+def _split_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping, subject: Subject) -> list[UsageRow]:
+    """Sorting and paging ask again, and a month may have 100,000 workloads."""
     # An interim snapshot moves the period's end, and changes no figure.
     period, recorded = usage.period, [(each.recorded, scope) for each, scope in clusters.items()]
     views = [(last.key, period.until(last.taken_at), scope) for last, scope in recorded if last]
     gaps = [(each.cluster, each.gap_hours) for each in usage.coverage]
-    key = usage_rows, period.start, by, *views, *gaps, repr(settings.USAGE)
+    key = _split_rows, period.start, by, subject, *views, *gaps, repr(settings.USAGE)
     # Pickled, as so many rows would fill the cache, and be dropped from it by the next answer.
-    rows = large_read(key, lambda: pickle.dumps(usage_of(clusters, period, by).rows(by)))
+    rows = large_read(key, lambda: pickle.dumps(usage_of(clusters, period, by, [subject]).rows(by)))
     with paused_gc():
         return [replace(row, end=period.end) for row in pickle.loads(rows)]
 
@@ -64,14 +82,14 @@ class _Reading(NamedTuple):
 
 
 def _read(
-    cluster: Cluster, scope: Scope, period: TimeRange, by: Grouping
+    cluster: Cluster, scope: Scope, period: TimeRange, by: Grouping, subjects: Sequence[Subject]
 ) -> tuple[Coverage, Mapping[LineItem, LineTotals]]:
     found, latest = _Reading({}, {}, estimated=False), cluster.recorded
     if latest and (recorded := period.until(latest.taken_at)).seconds:
         view, label = ClusterView(cluster, latest, scope), settings.USAGE.team_label
         found = _reading(view, recorded, label)
         if by in _SPLIT:
-            found = found._replace(lines=_split(view, recorded, label, by))
+            found = found._replace(lines=_split(view, recorded, found.lines, by, subjects))
     # The future is no gap, and neither is the wait for the next snapshot.
     past = period.until(latest.taken_at if latest and not cluster.stale else timezone.now())
     return coverage(cluster.name, past, found.covered, estimated=found.estimated), found.lines
@@ -108,15 +126,22 @@ def _read_ledger(view: ClusterView, period: TimeRange) -> _Reading:
     return _Reading(lines, covered, estimated)
 
 
-def _split(view: ClusterView, period: TimeRange, team_label: str | None, by: Grouping) -> Mapping[LineItem, LineTotals]:
-    with room_to_group():
-        parts = workload_lines(view, period, teams_of(view.cluster), by_owner=by == "owner")
-    return split_lines(_reading(view, period, team_label).lines, parts)
+def _split(
+    view: ClusterView,
+    period: TimeRange,
+    lines: Mapping[LineItem, LineTotals],
+    by: Grouping,
+    subjects: Sequence[Subject],
+) -> Mapping[LineItem, LineTotals]:
+    teams, parts = teams_of(view.cluster), dict[LineItem, LineTotals]()
+    for subject in subjects:
+        parts |= workload_lines(view, period, teams, LedgerPart(subject, by_owner=by == "owner"))
+    return split_lines({line: each for line, each in lines.items() if _subject_of(line.what) in subjects}, parts)
 
 
 def usage_of_workload(view: ClusterView, namespace: str, workload: str, period: TimeRange) -> list[UsageRow]:
     """A row for each kind of GPU, and for CPU. They have no waits, and no `share`, as capacity is not read."""
-    own = workload_lines(view, period, {}, only=Q(namespace=namespace, workload=workload))
+    own = lines_of_workload(view, period, namespace, workload)
     whole = coverage(view.cluster.name, period.until(period.start), {}, estimated=False)
     rows = Usage(period, [(whole, own)], settings.USAGE.prices, settings.USAGE.currency).rows("model")
     return [replace(row, share=None) for row in rows]

@@ -1,75 +1,54 @@
 """Reading the ledger by workload."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from datetime import date, timedelta
+from datetime import timedelta
 from itertools import pairwise
-from typing import Any
 
-from django.db import connection, transaction
-from django.db.models import F, Max, Min, Q, QuerySet, Sum, Value
-from django.db.models.functions import Greatest, Least
+from django.db.models import Max, Min, Q
 
+from capacity.checkpoints import with_checkpoints
 from capacity.errors import FieldError, quoted
-from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.line_items import LineItem, LineTotals, Teams, team_on
-from capacity.timeseries.chargeback.workload_lines import MEASURED, STATED, WorkloadKey, measured_rates
+from capacity.timeseries.chargeback.workload_lines import MEASURED, WorkloadKey, measured_rates
 from capacity.timeseries.time_range import TimeRange, midnight
 from capacity.timeseries.trend_points import TrendPoint
-from dashboard.history.models import Cluster, WorkloadSpan, WorkloadWait
+from dashboard.history.models import Cluster, WorkloadSpan
 from dashboard.history.series import timeline_of
-from dashboard.history.versions import BATCH
+from dashboard.history.usage_days import LedgerPart, Totals, add_spans, totals_of
 from dashboard.history.workload_ledger import SLACK, covered_until
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
 
-_FIGURES = (*STATED, *MEASURED)
+
+def workload_lines(view: ClusterView, period: TimeRange, teams: Teams, part: LedgerPart) -> dict[LineItem, LineTotals]:
+    """The period ends by the view's snapshot."""
+    lines: dict[LineItem, LineTotals] = {}
+    for era, namespaces in _eras(period, teams):
+        totals = totals_of(view.cluster, era, part, view.scope.condition() & namespaces)
+        for key, each in with_checkpoints(totals.items()):
+            line = _line_of(view, key, team_on(teams.get(key.namespace, ()), era.start.date()))
+            lines[line] = LineTotals.sum([lines[line], each]) if line in lines else each
+    return lines
 
 
-@contextmanager
-def room_to_group() -> Iterator[None]:
-    """Postgres expects a group for every few spans, and would sort a month of them on disk rather than hash them."""
-    if connection.vendor != "postgresql":
-        yield
-        return
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL work_mem = '64MB'; SET LOCAL enable_sort = off")
-        yield
-
-
-def workload_lines(
-    view: ClusterView, period: TimeRange, teams: Teams, *, by_owner: bool = False, only: Q | None = None
+def lines_of_workload(
+    view: ClusterView, period: TimeRange, namespace: str, workload: str
 ) -> dict[LineItem, LineTotals]:
-    """`by_owner` adds up a person's workloads in each namespace. The period ends by the view's snapshot.
+    """They have no waits, since no index finds one workload's."""
+    own = WorkloadSpan.objects.filter(
+        view.scope.condition(), cluster=view.cluster, namespace=namespace, workload=workload
+    )
+    # By their keys, or SQLite would go by their ends, and read every workload's.
+    totals, spans = Totals(LineTotals), WorkloadSpan.objects.filter(pk__in=own.values("pk"))
+    add_spans(totals, view.cluster, spans, period)
+    return {_line_of(view, key, None): each for key, each in totals.items()}
 
-    With `only`, the lines have no waits.
-    """
-    lines: dict[LineItem, LineTotals] = defaultdict(LineTotals)
-    names = ("namespace", "owner") if by_owner else ("namespace", "owner", "workload")
 
-    def line_of(day: date, what: str, namespace: str, owner: str, workload: str = "") -> LineTotals:
-        subject, team = WorkloadKey(namespace, workload, owner, what).subject, team_on(teams.get(namespace, ()), day)
-        return lines[LineItem(view.cluster.name, "workload", namespace, team, subject, workload or None, owner or None)]
-
-    for part, namespaces in _eras(period, teams):
-        mine, day = view.scope.condition() & Q(cluster=view.cluster) & namespaces & (only or Q()), part.start.date()
-        spans = WorkloadSpan.objects.filter(mine)
-        if only:  # Or SQLite would go by their ends, and read every workload's.
-            spans = WorkloadSpan.objects.filter(pk__in=spans.values("pk"))
-        for row in _sums(view, spans, part, ("what", *names)).iterator(BATCH):
-            seconds = zip(_FIGURES, row[-len(_FIGURES) :], strict=True)
-            line_of(day, *row[: -len(_FIGURES)]).add({name: n for name, n in seconds if n is not None})
-        if only:  # No index finds one workload's waits.
-            continue
-        waits = WorkloadWait.objects.filter(mine, day__gte=day, day__lt=part.end_day)
-        counted = waits.values_list("gpu", *names, "seconds", "total_seconds").annotate(Sum("pods"))
-        for gpu, *named, wait, total_wait, pods in counted.iterator(BATCH):
-            totals = line_of(day, gpu or CPU, *named)
-            totals.waits[wait] += pods
-            totals.total_waits[total_wait] += pods
-    return dict(lines)
+def _line_of(view: ClusterView, key: WorkloadKey, team: str | None) -> LineItem:
+    return LineItem(
+        view.cluster.name, "workload", key.namespace, team, key.subject, key.workload or None, key.owner or None
+    )
 
 
 def first_span(view: ClusterView, namespace: str, workload: str) -> WorkloadSpan | None:
@@ -86,14 +65,6 @@ def _eras(period: TimeRange, teams: Teams) -> Iterator[tuple[TimeRange, Q]]:
     if inside:
         for start, end in pairwise([period.start, *sorted({time for _, time in inside}), period.end]):
             yield TimeRange(start, end), moved
-
-
-def _sums(view: ClusterView, spans: QuerySet[Any], part: TimeRange, names: tuple[str, ...]) -> QuerySet[Any, Any]:
-    start, end = (covered_until(view.cluster, time) for time in part)
-    inside = Least("end", Value(end)) - Greatest("start", Value(start))
-    sums = {f"all_{name}": Sum(F(name) * inside) for name in _FIGURES}
-    rows: QuerySet[Any, Any] = spans.filter(end__gt=start, start__lt=end).values_list(*names).annotate(**sums)
-    return rows
 
 
 def workload_points(cluster: Cluster, key: WorkloadKey, period: TimeRange) -> list[TrendPoint]:

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from msgspec import Struct, field
 
 from capacity.accelerators.offers import GpuKind, Unit
+from capacity.checkpoints import with_checkpoints
 from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.line_items import Holder, LineItem, LineTotals
 from capacity.timeseries.chargeback.prices import Prices, price_of
@@ -93,7 +94,7 @@ class Usage:
         """GPUs before CPU, the largest holder first, and what nobody held last."""
         groups: dict[LineItem, list[LineTotals]] = defaultdict(list)
         capacity: dict[tuple[str | None, GpuKind | str], float] = defaultdict(float)
-        for line, tally in self._lines.items():
+        for line, tally in with_checkpoints(self._lines.items()):
             group = self._group(line, by)
             groups[group].append(tally)
             capacity[group.cluster, group.what] += tally.seconds.get("requested", 0)
@@ -101,7 +102,7 @@ class Usage:
         prices = {what: price_of(what, self._prices) if isinstance(what, GpuKind) else None for what in kinds}
         rows = [
             self._row(line, tally, whole, prices[line.what])
-            for line, tallies in groups.items()
+            for line, tallies in with_checkpoints(groups.items())
             for tally, whole in [(LineTotals.sum(tallies), capacity[line.cluster, line.what])]
             if tally.waits
             or any(abs(n) >= 1 for n in tally.seconds.values())

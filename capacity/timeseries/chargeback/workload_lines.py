@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from capacity.accelerators import is_gpu
 from capacity.accelerators.offers import GpuKind
+from capacity.checkpoints import with_checkpoints
 from capacity.report.analyse import Analysis
 from capacity.report.queued import StoredWork
 from capacity.report.utilization import WorkloadUse
@@ -86,11 +87,12 @@ def split_lines(
 ) -> dict[LineItem, LineTotals]:
     """Each namespace's line as its workloads' `parts`, and what is left of it once they are taken out."""
     rest = {line: totals.copy() for line, totals in lines.items()}
-    for line, part in parts.items():
+    for line, part in with_checkpoints(parts.items()):
         if totals := rest.get(line._replace(holder="namespace", workload=None, owner=None)):
             totals.add(part.seconds, -1)
-            totals.waits.subtract(part.waits)
-            totals.total_waits.subtract(part.total_waits)
+            if part.waits:
+                totals.waits.subtract(part.waits)
+                totals.total_waits.subtract(part.total_waits)
     for line, totals in rest.items():
         if line.holder == "namespace":
             whole = lines[line].seconds

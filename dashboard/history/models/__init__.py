@@ -24,7 +24,7 @@ from dashboard.history.models.versions import (
     Version,
     WorkloadVersion,
 )
-from dashboard.history.models.workload_ledger import WorkloadSpan, WorkloadWait
+from dashboard.history.models.workload_ledger import UsageDay, WorkloadSpan, WorkloadWait
 
 __all__ = [
     "FOREVER",
@@ -56,6 +56,7 @@ __all__ = [
     "StateCache",
     "StrandedVersion",
     "TopologyVersion",
+    "UsageDay",
     "Version",
     "WaitDay",
     "WorkloadSpan",

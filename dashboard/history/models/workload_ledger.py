@@ -62,3 +62,32 @@ class WorkloadWait(models.Model):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.workload} on {self.day}"
+
+
+class UsageDay(models.Model):
+    """The spans and waits of a UTC day that has ended, added up by workload and again by owner.
+
+    Figures are multiplied by their seconds. Days without any row here are read from the spans and waits themselves.
+    """
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    day = models.DateField()
+    part = models.TextField()  # Such as "gpus by owner", so that a page reads only the rows that it needs.
+    namespace = models.TextField()
+    workload = models.TextField()
+    owner = models.TextField()
+    what = models.TextField()
+    requested = models.FloatField(null=True)
+    waiting = models.FloatField(null=True)
+    queued = models.FloatField(null=True)
+    never = models.FloatField(null=True)
+    measured = models.FloatField(null=True)
+    used = models.FloatField(null=True)
+    idle = models.FloatField(null=True)
+    waits = models.TextField()  # The two lists of a WaitDay in JSON, or empty if no pod started.
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "day"]), models.Index(fields=["cluster", "part", "day"])]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.workload or self.owner} on {self.day}"

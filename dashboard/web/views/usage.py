@@ -54,18 +54,19 @@ def usage(request: HttpRequest, view: ClusterView) -> Context:
         latest = max(each.latest.taken_at for each in clusters if each.latest)
         period = parse_period(given, timezone.now(), latest)
     found = usage_of(clusters, period)
-    rows, totals = usage_rows(clusters, found, by), found.rows("model")
+    totals = found.rows("model")
     route = reverse("api:fleet-usage") if scope == "all" else reverse("api:usage", args=[view.cluster.name])
     has_gpus = any(row.resource != CPU for row in totals)
     of_cpu = subject == "cpu" or not has_gpus
-    shown = [row for row in rows if (row.resource == CPU) == of_cpu]
+    of_gpus = usage_rows(clusters, found, by, ["gpus"])
+    shown = usage_rows(clusters, found, by, ["cpu"]) if of_cpu else of_gpus
     table = filtered_table(shown, USAGE, given, route, by=by, to=iso(period.end), **{"from": iso(period.start)})
     notes = [(each.cluster, words.coverage_note(each)) for each in found.coverage]
     notes += [(each.name, _STILL_OPEN) for each in clusters if _is_open(each, period)]
     held = [row for row in totals if row.holder == "everybody" and row.hours]
     return {
         "headline": words.usage_headline(totals),
-        "lede": words.usage_lede(rows),
+        "lede": words.usage_lede(of_gpus),
         "lost": words.lost_sentence(totals),
         "unused": words.unused_sentence(totals),
         "period": words.period_name(period),

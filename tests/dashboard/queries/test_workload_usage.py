@@ -13,10 +13,11 @@ from capacity.cluster.measurements import CardSample, GpuSamples
 from capacity.timeseries.time_range import TimeRange
 from dashboard.history.clusters import real_cluster
 from dashboard.history.ingest import take_snapshot
-from dashboard.history.models import WaitDay, WorkloadSpan, WorkloadWait
+from dashboard.history.models import UsageDay, WaitDay, WorkloadSpan, WorkloadWait
 from dashboard.history.retention import apply_retention
+from dashboard.history.usage_days import add_up_days
 from dashboard.queries import cache
-from dashboard.queries.scope import Scope
+from dashboard.queries.scope import WHOLE_CLUSTER, Scope
 from dashboard.queries.usage import usage_of
 from tests.dashboard.queries.test_usage import A, B, at, usage
 from tests.support.add_ons import cluster_queue, flavor, local_queue, workload
@@ -88,9 +89,51 @@ def test_workloads_add_up_to_their_namespaces_in_any_range_and_after_retention(s
     check(12, 60)
     store(A, hours=24 * 200)
     apply_retention(cluster := real_cluster("prod"), NOW + timedelta(days=200))
+    assert not UsageDay.objects.exists()
     assert not WorkloadSpan.objects.filter(cluster=cluster).exists() and not WorkloadWait.objects.exists()
     old = usage(api, -12, 60, by="workload")
     assert {*table(old)} == {"ml", "web"} and sums(old) == sums(usage(api, -12, 60))
+
+
+def test_days_that_are_added_up_give_the_same_rows_as_their_spans_and_waits(db, api, settings):
+    settings.USAGE, rng = replace(settings.USAGE, team_label="team"), random.Random(1)
+
+    def add(hours):
+        status = {"startTime": at(hours - 1)}
+        jobs = [
+            job_pod(f"p{hours}-{n}", f"Job/{rng.choice('ab')}", hours - 1 - rng.random(), gpus=n % 2, status=status)
+            for n in range(4)
+        ]
+        team = namespace("ml", team="red" if hours < 40 else "blue")
+        card = CardSample("GPU-0", index="0", hosts=("a",), pods=(("ml", "train-0"),), utilization=hours % 4 / 4)
+        state = cluster_of(A, TRAIN, SITE, team, pod("next", gpus=8), *jobs)
+        seen = msgspec.structs.replace(state, taken_at=hour(hours), gpu_samples=GpuSamples((card,), 3600))
+        take_snapshot(real_cluster("prod"), lambda _: seen, hour(hours))
+
+    def answers():
+        cache.clear()
+        ranges = [
+            TimeRange(hour(start), hour(end)) for start, end in ((-36, 99), (12, 60), (5, 65), (13, 14), (36, 99))
+        ]
+        return [
+            usage_of({real_cluster("prod"): scope}, period, by).rows(by)
+            for period, scope in zip(ranges, [WHOLE_CLUSTER] * 4 + [Scope(("web",))], strict=True)
+            for by in ("workload", "owner")
+        ]
+
+    for hours in range(0, 100, 9):
+        add(hours)
+        if hours in (18, 45, 54, 72):
+            add_up_days(real_cluster("prod"), NOW.date())
+    from_days = answers()
+    assert UsageDay.objects.values("day").distinct().count() == 3
+    assert any(row.wait_p95 for row in from_days[2]) and any(row.used_gpu_hours for row in from_days[2])
+    UsageDay.objects.all().delete()
+    assert answers() == from_days
+    add_up_days(real_cluster("prod"), NOW.date())
+    WorkloadSpan.objects.all().delete()
+    WorkloadWait.objects.all().delete()
+    assert answers()[2:4] == from_days[2:4]  # Those of whole days.
 
 
 def test_a_job_that_is_never_idle_can_rank_first_for_waste(db, api, client, settings):
