@@ -6,6 +6,7 @@ DATABASE_URL must name an empty Postgres database.
 import argparse
 import random
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -33,14 +34,14 @@ def churning(state: ClusterState, start: datetime) -> Iterator[ClusterState]:
         yield replace(state, taken_at=now, pods=tuple(sorted(pods, key=lambda pod: (pod.namespace, pod.name))))
 
 
-def table_bytes(*names: str) -> int:
-    """After the vacuum that Postgres would run by itself. With no names, of all tables."""
+def table_bytes() -> Counter[str]:
+    """With their indexes, after the vacuum that Postgres would run by itself."""
     from django.db import connection
 
     with connection.cursor() as cursor:
         cursor.execute("VACUUM ANALYZE")
         cursor.execute("SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables")
-        return sum(size for table, size in cursor.fetchall() if not names or table in names)
+        return Counter(dict(cursor.fetchall()))
 
 
 def storage(dump: Path, snapshots: int) -> None:
@@ -58,14 +59,18 @@ def storage(dump: Path, snapshots: int) -> None:
     sizes = []
     for _, state in zip(range(warm_up + snapshots), states, strict=False):
         take_snapshot(cluster, lambda _, state=state: state, state.taken_at)  # type: ignore[misc]
-        sizes.append((table_bytes(), table_bytes(*lasting)))
-    each, of_series = ((sizes[-1][part] - sizes[warm_up - 1][part]) / snapshots for part in (0, 1))
-    print(f"Each snapshot adds {each / 1e3:,.0f} kB: {each / dump.stat().st_size:.2%} of the dump", flush=True)
+        sizes.append(table_bytes())
+    added = sizes[-1] - sizes[warm_up - 1]
+    each, of_series = added.total() / snapshots, sum(added[table] for table in lasting) / snapshots
+    print(f"Each snapshot adds {each / 1e3:,.0f} kB: {each / dump.stat().st_size:.2%} of the dump")
+    for table, size in added.most_common():
+        print(f"{size / snapshots / 1e3:8,.0f} kB  {table}", flush=True)
 
     add_a_year_of_series(cluster, INTERVAL)
-    series, versions = table_bytes(*lasting), (each - of_series) * (settings.KEEP_SNAPSHOTS / INTERVAL)
+    series = sum(size for table, size in table_bytes().items() if table in lasting)
+    versions = (each - of_series) * (settings.KEEP_SNAPSHOTS / INTERVAL)
     print(
-        f"A year reaches {(sizes[0][0] + series + versions) / 1e9:.1f} GB, of which the series are {series / 1e9:.2f}"
+        f"A year reaches {(sizes[0].total() + series + versions) / 1e9:.1f} GB, of which the series are {series / 1e9:.2f}"
     )
 
 
