@@ -18,6 +18,7 @@ from typing import Any
 from benchmarks.history import INTERVAL, churning
 from capacity.sources.source import Dumps, read_cluster
 from capacity.times import iso
+from capacity.timeseries.time_range import DEFAULT_DAYS
 from dashboard.startup import prepare
 
 MOST_TIMES_THE_DEMO = 5
@@ -79,7 +80,7 @@ def add_up_usage(span: timedelta) -> None:
     from dashboard.history.usage_days import add_up_days
 
     for cluster in Cluster.objects.all():
-        add_up_days(cluster, (timezone.now() - span - DAY).date())
+        add_up_days(cluster, (timezone.now() - max(span, DEFAULT_DAYS * DAY) - DAY).date())
     with connection.cursor() as cursor:
         cursor.execute(f"VACUUM ANALYZE {UsageDay._meta.db_table}" if connection.vendor == "postgresql" else "SELECT 1")
 

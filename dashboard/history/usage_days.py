@@ -72,6 +72,7 @@ def add_up_days(cluster: Cluster, oldest: date) -> None:
 
 
 def _rows_of(cluster: Cluster, day: TimeRange) -> Iterator[tuple[object, ...]]:
+    yield "", *WorkloadKey("", "", "", ""), *[None] * len(_FIGURES), ""  # So that an empty day counts as added up.
     for subject in SUBJECTS:
         workloads, of_owner = totals_of(cluster, day, LedgerPart(subject, by_owner=False), Q()), defaultdict(list)
         for key, each in workloads.items():
@@ -105,6 +106,7 @@ def _room_to_group() -> Iterator[None]:
         return
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL work_mem = '64MB'; SET LOCAL enable_sort = off")
+        cursor.execute("SET LOCAL cursor_tuple_fraction = 1")  # Or it reads all of them, in the order of an index.
         yield
 
 
@@ -112,6 +114,8 @@ def add_spans(
     totals: Totals, cluster: Cluster, spans: QuerySet[WorkloadSpan], period: TimeRange, *, by_owner: bool = False
 ) -> None:
     start, end = (covered_until(cluster, time) for time in period)
+    if end <= start:
+        return
     inside = Least("end", Value(end)) - Greatest("start", Value(start))
     _add_sums(totals, spans.filter(end__gt=start, start__lt=end), lambda name: F(name) * inside, by_owner=by_owner)
 

@@ -89,7 +89,7 @@ def test_workloads_add_up_to_their_namespaces_in_any_range_and_after_retention(s
     check(12, 60)
     store(A, hours=24 * 200)
     apply_retention(cluster := real_cluster("prod"), NOW + timedelta(days=200))
-    assert not UsageDay.objects.exists()
+    assert not UsageDay.objects.filter(day__lt=hour(24 * 100).date()).exists()
     assert not WorkloadSpan.objects.filter(cluster=cluster).exists() and not WorkloadWait.objects.exists()
     old = usage(api, -12, 60, by="workload")
     assert {*table(old)} == {"ml", "web"} and sums(old) == sums(usage(api, -12, 60))
