@@ -69,9 +69,7 @@ def storage(dump: Path, snapshots: int) -> None:
     add_a_year_of_series(cluster, INTERVAL)
     series = sum(size for table, size in table_bytes().items() if table in lasting)
     versions = (each - of_series) * (settings.KEEP_SNAPSHOTS / INTERVAL)
-    print(
-        f"A year reaches {(sizes[0].total() + series + versions) / 1e9:.1f} GB, of which the series are {series / 1e9:.2f}"
-    )
+    print(f"A year reaches {(sizes[0].total() + series + versions) / 1e9:.1f} GB; the series are {series / 1e9:.2f}")
 
 
 def main() -> None:
