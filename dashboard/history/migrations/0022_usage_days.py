@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("history", "0020_starts_estimated_at"),
+        ("history", "0021_current_pods"),
     ]
 
     operations = [
