@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from math import inf
 from operator import attrgetter
 
+import numpy as np
 from msgspec import Struct
 
 from capacity.resources.names import Number
-from capacity.timeseries.sample import EMPTY, Sample, amount, total_demand
+from capacity.timeseries.sample import EMPTY, Sample, amount
 
 DEMAND = ("requested", "waiting", "queued", "flexible")
+NO_DEMAND = [0] * len(DEMAND)
 
 
 class TrendPoint(Struct, frozen=True):
@@ -63,9 +64,9 @@ def places_kept(demands: Sequence[Sequence[Number | None] | None], limit: int) -
     The newest is always kept, since a chart's legend gives its figures.
     """
     size, kept = -(-len(demands) // ((limit - 1) // 2)), {len(demands) - 1}
-    for start in range(0, len(demands), size):
-        run = demands[start : start + size]
-        totals = [total_demand(*parts) if parts else -1 for parts in run]
-        requested = [(parts[0] or 0) if parts else inf for parts in run]
-        kept.update(start + each.index(max(each)) for each in (totals, requested))
+    gaps = [each is None for each in demands]
+    parts = np.nan_to_num(np.array([each or NO_DEMAND for each in demands], float))
+    for heights in (np.where(gaps, -1, parts.sum(axis=1).round(3)), np.where(gaps, np.inf, parts[:, 0])):
+        runs = np.pad(heights, (0, -len(demands) % size), constant_values=-1).reshape(-1, size)
+        kept.update((runs.argmax(axis=1) + size * np.arange(len(runs))).tolist())
     return sorted(kept)

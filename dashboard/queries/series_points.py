@@ -10,7 +10,7 @@ from django.db.models.functions import Coalesce
 from django.db.models.lookups import IsNull
 
 from capacity.timeseries.sample import EMPTY
-from capacity.timeseries.trend_points import DEMAND, TrendPoint, places_kept, trend_point
+from capacity.timeseries.trend_points import DEMAND, NO_DEMAND, TrendPoint, places_kept, trend_point
 from dashboard.history.models import Point
 
 _IS_GAP = IsNull(F("values"), True)
@@ -37,7 +37,7 @@ def thinned(axis: QuerySet[Point], resource: str, series: int, limit: int) -> Qu
     parts = _until(series).values(
         parts=_Demand(Case(is_folded, default=F("values"), output_field=TextField()), resource)
     )
-    known = Coalesce(Subquery(parts[:1]), Value("[0]"), output_field=TextField())
+    known = Coalesce(Subquery(parts[:1]), Value(str(NO_DEMAND)), output_field=TextField())
     rows = list(
         axis.values_list("pk", Case(When(_IS_GAP, then=Value("null")), default=known, output_field=TextField()))
     )
