@@ -14,18 +14,20 @@ _NEXT_ITEM = re.compile(rb',\s*\{\s*"apiVersion": ?"[\w./-]+",\s*"kind": ?"(?!Pe
 def short_lists(file: BinaryIO) -> Iterator[bytes]:
     """Any other file comes whole.
 
-    The cuts are guessed without parsing. One inside an item leaves brackets open, so that the parser refuses the piece.
+    The cuts are guessed without parsing. All pieces but the last are bare arrays, so a cut inside an item or past the
+    end of `items` leaves brackets unmatched, and the parser refuses the piece.
     """
-    parts = [file.read(BLOCK_BYTES)]
-    if not (opening := _OPENING.match(parts[0])):
+    block = file.read(BLOCK_BYTES)
+    if not (opening := _OPENING.match(block)):
         file.seek(0)
         yield file.read()
         return
+    parts = [block[opening.end() :]]
     while block := file.read(BLOCK_BYTES):
         if cut := _NEXT_ITEM.search(block):
-            piece, parts = b"".join([*parts, block[: cut.start()], b"]}"]), [opening[0], block[cut.start() + 1 :]]
+            piece, parts = b"".join([b"[", *parts, block[: cut.start()], b"]"]), [block[cut.start() + 1 :]]
             yield piece
         else:
             parts.append(block)
-    piece, parts = b"".join(parts), []
+    piece, parts = b"".join([opening[0], *parts]), []
     yield piece

@@ -217,6 +217,20 @@ def test_pods_inside_another_object_are_not_cut_out_of_it(tmp_path, monkeypatch)
     assert read_in_pieces(text, tmp_path, monkeypatch) == cluster_of(*ITEMS)
 
 
+FIRST = {"kind": "List", "items": ITEMS}
+PAST_THE_ITEMS = {
+    "another key": [FIRST | {"removed": MANY[1:]}],
+    "a template": [FIRST, obj("Template", "t", objects=MANY[1:])],
+    "an unfinished list": [FIRST, {"kind": "List", "metadata": {"continue": "more"}, "items": MANY[1:]}],
+}
+
+
+@pytest.mark.parametrize("documents", PAST_THE_ITEMS.values(), ids=PAST_THE_ITEMS)
+def test_what_follows_the_items_is_not_taken_for_more_of_them(documents, tmp_path, monkeypatch):
+    data = "\n".join(map(json.dumps, documents)).encode()
+    assert read_in_pieces(data, tmp_path, monkeypatch) == parse_dumps([("saved", data)], NOW)
+
+
 def test_an_error_in_a_late_piece_names_the_line_of_the_file(tmp_path, monkeypatch):
     text = json.dumps({"kind": "List", "items": MANY}, indent=1).replace('"p29"', "p29")
     line = text[: text.index("p29")].count("\n") + 1
