@@ -61,6 +61,16 @@ def in_any_case(field: str, lookup: "type[Lookup[Any]]", text: str) -> Q:
     return Q((f"{field}__{lookup.lookup_name}", text))
 
 
+class OwnName(Func):
+    """What follows the namespace or kind, in upper case. Without parameters, so that an index of it is used."""
+
+    template = "UPPER(SUBSTR(%(expressions)s, %(function)s(%(expressions)s, '/') + 1))"
+    function = "INSTR"
+
+    def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        return self.as_sql(compiler, connection, function="STRPOS")
+
+
 class LargestOfGpus(Func):
     """The largest `figure` in a row's list of `gpus`, of these `models` or this `kind`. Null if it has none of them."""
 

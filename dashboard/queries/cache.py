@@ -12,7 +12,6 @@ from django.conf import settings
 from django.core.exceptions import EmptyResultSet
 from django.db.models import Count, QuerySet
 
-from dashboard.history.models import PodVersion, Version
 from dashboard.queries.view import ClusterView
 
 P = ParamSpec("P")
@@ -113,15 +112,6 @@ def cached_query(
     except EmptyResultSet:
         return 0 if counted else []
     return ANSWERS.get((view.key, sql, counted), compute)
-
-
-def cached_versions(
-    view: ClusterView, model: type[Version], query: Callable[[QuerySet[Any]], QuerySet[Any, Any]]
-) -> Any:
-    """The results of a `query` that reads only what an index of the current versions holds."""
-    is_indexed = model is PodVersion and view.scope.is_whole  # A viewer's namespaces have an index of their own.
-    current = query(view.current_versions(model)) if is_indexed else None
-    return cached_query(view, query(view.versions(model)), current=current)
 
 
 def clear() -> None:

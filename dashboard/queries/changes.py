@@ -137,8 +137,8 @@ def _nodes(*sides: Versions) -> Iterator[dict[str, NodeFacts]]:
 
 
 def _requests(side: Versions) -> list[Request]:
-    rows = side.values_list("namespace", Inside.data("requests")).annotate(Count("digest"))
-    return [Request(namespace, Resources.from_numbers(requests), times) for namespace, requests, times in rows]
+    sizes, rows = _decoder(Resources), side.values_list("namespace", _json("requests")).annotate(Count("digest"))
+    return [Request(namespace, sizes(requests), times) for namespace, requests, times in rows]
 
 
 def _owner(then: ClusterView) -> Expression:

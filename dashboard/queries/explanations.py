@@ -1,16 +1,16 @@
 from collections.abc import Iterable
 
-from django.db.models import Q
-from django.db.models.lookups import IEndsWith
+from django.db.models import Q, Value
+from django.db.models.functions import Upper
+from django.db.models.lookups import Exact, IEndsWith
 
 from capacity.cluster.runs import Run
 from capacity.report.lookup import NamedObject
 from capacity.serialization import from_plain
 from capacity.wording.rows import PendingRow, QueuedRow, WorkloadRow
-from dashboard.history.expressions import in_any_case
+from dashboard.history.expressions import OwnName, in_any_case
 from dashboard.history.models import PodVersion, QueuedVersion, RunRecord, WorkloadVersion
-from dashboard.history.versions import batches
-from dashboard.queries.cache import cached_query, cached_versions
+from dashboard.queries.cache import cached_query
 from dashboard.queries.large_reads import is_large, reading_place
 from dashboard.queries.listings import PENDING, PODS, QUEUED
 from dashboard.queries.view import ClusterView
@@ -32,13 +32,13 @@ class StoredWorkRecords:
         queued = view.versions(QueuedVersion).filter(named).values_list("key", "namespace", TOP_LEVEL)
         for key, namespace, top in cached_query(view, queued):
             yield NamedObject(namespace, key.partition("/")[2], top)
-        named |= in_any_case("workload", IEndsWith, f"/{name}")
-        ids = cached_versions(view, PodVersion, lambda rows: rows.filter(named).values_list("pk", flat=True))
-        for some in batches(ids):
-            pods = PodVersion.objects.filter(pk__in=some).values_list("key", "namespace", "workload", TOP_LEVEL)
-            for key, namespace, owner, top in pods:
-                refs = f"Pod/{key.partition('/')[2]}", owner
-                yield from (NamedObject(namespace, ref, top) for ref in refs if ref)
+        named = Q(*(Exact(OwnName(column), Upper(Value(name))) for column in ("key", "workload")), _connector=Q.OR)
+        pods, current = (
+            versions(PodVersion).filter(named).values_list("key", "namespace", "workload", TOP_LEVEL)
+            for versions in (view.versions, view.current_versions)
+        )
+        for key, namespace, owner, top in cached_query(view, pods, current=current):
+            yield from (NamedObject(namespace, ref, top) for ref in (f"Pod/{key.partition('/')[2]}", owner) if ref)
 
     def finished_runs(self, name: str) -> Iterable[Run]:
         named = Q(top_level__iendswith=f"/{name}") | Q(key__iendswith=f"/{name}")

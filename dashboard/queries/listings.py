@@ -111,8 +111,8 @@ class PodListing(Listing):
     def select(self, view: ClusterView, given: Mapping[str, Any]) -> StoredRows:
         used = {name for name in self.filters.query() if given.get(name)} - {"ordering"}
         current = None
-        # With another filter, SQLite would walk all rows in order rather than use that filter's index.
-        if view.scope.is_whole and used <= {"search", "model", "gpu_kind"}:
+        # With another filter, the database would walk all rows in order rather than use that filter's index.
+        if view.scope.is_whole and used <= {"model", "gpu_kind"}:
             current = self.filters(given, view.current_versions(self.model), view=view).rows()
         return StoredPods(self, view, self.versions(view, given), current, is_all=view.scope.is_whole and not used)
 

@@ -15,6 +15,7 @@ from capacity.report.workloads import WorkloadState
 from capacity.resources.quantity import LARGEST
 from capacity.serialization import digest
 from dashboard.history.bulk import as_text
+from dashboard.history.expressions import OwnName
 from dashboard.history.lifetimes import LifetimeClass
 from dashboard.history.models.clusters import Cluster
 
@@ -125,9 +126,9 @@ class PodVersion(Version):
             _BY_LIFETIME,
             models.Index(fields=["cluster", "node", "until"]),
             models.Index(fields=["cluster", "namespace", "until"]),
-            # With all that is searched, so that a search of the current pods reads none of their `data`.
+            # For the order of the list, and to find a pod by its name or its owner's without reading the others.
             models.Index(
-                fields=["cluster", "-gpus", "key", "node", "workload", "id"],
+                *("cluster", models.F("gpus").desc(), "key", OwnName("key"), OwnName("workload")),
                 condition=models.Q(until=FOREVER),
                 name="current_pods",
             ),
