@@ -63,7 +63,7 @@ def _marks_and_depths(json: bytes | msgspec.Raw, others: bytes) -> Iterator[tupl
         if marks.size:
             depths = depth + np.cumsum(step[marks], dtype=np.int32)
             depth = int(depths[-1])
-            yield marks, depths
             in_lists += int(((marks[1:] == ord("{")) & (marks[:-1] != ord('"'))).sum())  # Those that follow no key.
-            if in_lists > max(2 * MAX_OBJECTS, (start + _CHUNK) // BYTES_PER_ENTRY):
+            if in_lists > max(2 * MAX_OBJECTS, min(start + _CHUNK, len(view)) // BYTES_PER_ENTRY):
                 raise InputError(TOO_DENSE)
+            yield marks, depths

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import chain, islice
+from typing import Any
 
 from django.db import connection
 
@@ -14,7 +15,7 @@ def as_text(time: datetime | None) -> str | None:
     return str(time.astimezone(UTC).replace(tzinfo=None)) if time else None
 
 
-def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """JSON and times must be text already."""
     into = f"{table} ({', '.join(map(connection.ops.quote_name, columns))})"
     with connection.cursor() as cursor:
@@ -23,7 +24,7 @@ def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[object]])
             # takes milliseconds to get it back: a first snapshot would hold the database's only lock for a minute.
             marks, rest = f"({', '.join(['%s'] * len(columns))})", iter(rows)
             while some := list(islice(rest, _MOST_VALUES // len(columns))):
-                cursor.execute(f"INSERT INTO {into} VALUES {', '.join([marks] * len(some))}", [*chain(*some)])  # type: ignore[arg-type]
+                cursor.execute(f"INSERT INTO {into} VALUES {', '.join([marks] * len(some))}", [*chain(*some)])
             return
         with connection.wrap_database_errors, cursor.copy(f"COPY {into} FROM STDIN") as copy:
             for row in rows:

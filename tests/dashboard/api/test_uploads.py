@@ -156,7 +156,6 @@ def test_nor_may_they_be_spread_over_many_pods(joined, monkeypatch):
         return dumps.parse_dumps([("upload", joined(node("a"), *pods))], NOW, most_bytes=2**20)
 
     monkeypatch.setattr(json_limits, "MAX_OBJECTS", 100)
-    monkeypatch.setattr(json_limits, "_CHUNK", 1024)
     assert len(read({"key": "example.com/pool", "operator": "Exists"}).pods) == 10
     with pytest.raises(InputError, match="under 32 bytes for each"):
         read({})
