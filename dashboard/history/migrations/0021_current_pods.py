@@ -2,6 +2,8 @@ from datetime import UTC, datetime
 
 from django.db import migrations, models
 
+from dashboard.history.expressions import OwnName
+
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -9,13 +11,13 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.RemoveIndex("podversion", "pods_by_gpus"),
         migrations.AddIndex(
             "podversion",
             models.Index(
-                fields=["cluster", "-gpus", "key", "node", "workload", "id"],
+                *("cluster", models.F("gpus").desc(), "key", OwnName("key"), OwnName("workload")),
                 condition=models.Q(until=datetime(9999, 1, 1, tzinfo=UTC)),
                 name="current_pods",
             ),
         ),
-        migrations.RemoveIndex("podversion", "pods_by_gpus"),
     ]
