@@ -137,6 +137,18 @@ def test_a_silent_connection_is_a_problem_until_events_get_through_again(plane, 
         assert equals_a_fresh_list(followed, plane).pods and not followed.problem
 
 
+def test_changes_are_taken_in_while_discovery_hangs(plane, monkeypatch):
+    asked, released, answered = threading.Event(), threading.Event(), threading.Event()
+    plane.create(node("a"))
+    with following(plane.kubeconfig) as followed:
+        monkeypatch.setattr(listing.Lister, "discover", lambda _: (asked.set(), released.wait(20), answered.set()))
+        until(followed, asked.is_set, "discovery")
+        plane.create(pod("new", "a"))
+        until(followed, lambda: followed.cluster(NOW).pods, "the pod")
+        assert not answered.is_set()
+        released.set()
+
+
 def test_a_restart_of_the_server_is_a_problem_and_loses_nothing(plane):
     plane.create(node("a"), gone := pod("gone", "a"))
     with following(plane.kubeconfig) as followed:

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Collection
+from concurrent.futures import Future
 from contextlib import suppress
 from datetime import datetime
 from http import HTTPStatus
 
+from capacity.background import in_background
 from capacity.cluster.state import ClusterState
 from capacity.cluster.warnings import ClusterWarning
 from capacity.errors import InputError
@@ -33,6 +35,7 @@ class Follower:
         self._watches: dict[ApiResource, Watch] = {}
         self._asked: set[ApiResource] = set()  # Those that were needed when last looked at.
         self._discovered = time.monotonic()
+        self._discovery: Future[Collection[str]] | None = None
 
     def start(self) -> None:
         self._lister = Lister(self._client)
@@ -79,11 +82,7 @@ class Follower:
         for kind in ended:
             if self._watches[kind].final_status == HTTPStatus.FORBIDDEN:
                 raise InputError(f"{self._client.host}: headroom {_cannot_watch(self._watches[kind])}")
-        groups: Collection[str] = ()
-        if ended or (self.is_in_step and now - self._discovered > DISCOVERY_SECONDS):
-            self._discovered = now
-            with suppress(InputError):  # If the server is away, the watches say so.
-                groups = self._lister.discover()
+        groups = self._groups_found(must_wait=bool(ended))
         for kind in _WATCHED:
             is_absent = kind not in self._watches and kind not in self._lister.unread
             self._bring_up_to_date(kind, is_due=kind in ended or (is_absent and kind.group in groups))
@@ -107,6 +106,17 @@ class Follower:
         except InputError:  # If the API server itself is away, the watches say so.
             return ClusterState(taken_at=taken_at)
         return lister.store.cluster(taken_at)
+
+    def _groups_found(self, *, must_wait: bool) -> Collection[str]:
+        """Those of a discovery that has just ended. It runs in the background, or a hung server would look quiet."""
+        now = time.monotonic()
+        if must_wait or (not self._discovery and self.is_in_step and now - self._discovered > DISCOVERY_SECONDS):
+            self._discovered, self._discovery = now, in_background(self._lister.discover)
+        if (discovery := self._discovery) and (must_wait or discovery.done()):
+            self._discovery = None
+            with suppress(InputError):  # If the server is away, the watches say so.
+                return discovery.result()
+        return ()
 
     def _bring_up_to_date(self, kind: ApiResource, *, is_due: bool) -> None:
         if self._lister.is_needed(kind):

@@ -89,7 +89,7 @@ class Lister:
 
     def discover(self) -> Collection[str]:
         """The API groups that the server has now."""
-        vars(self._server).pop("served_versions", None)
+        self._server.served_versions = self._server.read_versions()
         return self._server.served_versions
 
     def is_needed(self, kind: ApiResource) -> bool:
@@ -205,6 +205,9 @@ class _Server:
 
     @cached_property
     def served_versions(self) -> dict[str, list[str]]:
+        return self.read_versions()
+
+    def read_versions(self) -> dict[str, list[str]]:
         """By API group."""
         groups = self._client.get("/apis", {}, _Groups, QUICK_SECONDS, tries=3).groups
         return {group.name: [each.version for each in group.versions] for group in groups}
