@@ -189,6 +189,8 @@ def test_a_page_refreshes_itself_and_draws_its_charts_again(page):
     page.clock.install()
     page.goto("/")
     expect(page.locator(".uplot")).to_have_count(5)
+    (search := page.get_by_role("searchbox")).fill("not sent yet")
+    search.blur()
     page.evaluate("document.querySelector('h1').textContent = 'old'")
     page.evaluate("document.querySelectorAll('.uplot').forEach((each) => each.classList.add('old'))")
     page.evaluate("void (get = fetch, held = new Promise((done) => (go = done)))")
@@ -198,6 +200,12 @@ def test_a_page_refreshes_itself_and_draws_its_charts_again(page):
     expect(page.locator(".uplot.old")).to_have_count(5)  # Until the new ones are ready.
     page.evaluate("go()")
     expect(page.locator(".uplot:not(.old)")).to_have_count(5)
+    expect(search).to_have_value("not sent yet")
+
+    page.evaluate("Object.assign(document.querySelector('#page').dataset, { shown: '1-False', refresh: 10 })")
+    search.focus()
+    page.clock.fast_forward(61_000)
+    expect(page.locator(".freshness")).to_have_text("Paused")
 
 
 def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):

@@ -3,6 +3,10 @@
 
 const LIVE_SECONDS = 2;
 let reloaded = Date.now();
+let askedAt; // The address of the latest reload.
+let typed = []; // The boxes of the outgoing page whose text the server does not know.
+
+const textBoxes = () => [...document.querySelectorAll("#page input[type=search]")];
 
 const inUse = () =>
   document.hidden ||
@@ -19,14 +23,39 @@ async function reload() {
   const scrolled = tables().map((each) => [each.scrollLeft, each.scrollTop]);
   const { refresh: seconds, shown } = document.querySelector("#page").dataset;
   const headers = shown && Date.now() - reloaded < seconds * 1000 ? { "Headroom-Shown": shown } : {};
-  if (!headers["Headroom-Shown"]) reloaded = Date.now();
-  await htmx.ajax("GET", location.href, { headers, target: "#page", select: "#page", swap: "outerHTML" });
+  askedAt = location.href;
+  await htmx.ajax("GET", askedAt, { headers, target: "#page", select: "#page", swap: "outerHTML" });
   tables().forEach((each, place) => each.scrollTo(...(scrolled[place] ?? [0, 0])));
+}
+
+// Somebody may have begun to use the page, or have filtered it, since the request was sent.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.target.id !== "page" || !detail.shouldSwap) return;
+  detail.shouldSwap = !inUse() && askedAt === location.href;
+  if (!detail.shouldSwap) return;
+  reloaded = Date.now();
+  typed = textBoxes().filter((each) => each.value !== each.defaultValue);
+});
+
+document.addEventListener("htmx:afterSwap", () => {
+  for (const { name, value } of typed.splice(0)) {
+    const box = textBoxes().find((each) => each.name === name);
+    if (box) box.value = value;
+  }
+});
+
+// The header would otherwise go on saying "Live", with an age that stands still.
+function showPause() {
+  const { refresh: seconds, shown } = document.querySelector("#page").dataset;
+  if (!shown || Date.now() - reloaded < seconds * 1000) return;
+  document.querySelector(".freshness")?.classList.add("is-past");
+  document.querySelector(".freshness")?.replaceChildren("Paused");
 }
 
 async function refresh() {
   try {
-    if (!inUse()) await reload();
+    if (inUse()) showPause();
+    else await reload();
   } catch {
     document.querySelector(".freshness")?.classList.add("is-stale");
     document.querySelector(".freshness")?.replaceChildren("The server does not answer");
