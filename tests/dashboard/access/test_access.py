@@ -9,6 +9,7 @@ from dashboard.access.tokens import create_token
 from dashboard.access.visibility import clusters_for
 from dashboard.config.access import OidcSettings
 from dashboard.history.models import PodVersion
+from dashboard.queries.view import ClusterView
 
 FIT = "/api/v1/clusters/prod/fit/"
 
@@ -93,7 +94,7 @@ def test_a_cluster_shows_each_reader_their_own_namespaces(store, items):
         clusters = clusters_for(rights := Permissions(views=views))
         return {
             each.name: sorted(
-                rights.scope_in(each).versions(each, PodVersion).values_list("namespace", flat=True).distinct()
+                {*ClusterView.of(each, rights.scope_in(each)).versions(PodVersion).values_list("namespace", flat=True)}
             )
             for each in clusters
         }
