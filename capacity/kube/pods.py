@@ -1,10 +1,10 @@
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from operator import attrgetter
 from sys import intern
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import field
@@ -130,16 +130,17 @@ class _EndedPod(Wire, frozen=True):
 _decode_volumes, _decode_resources, _decode_ended = Decoder(_PodVolumes), Decoder(_PodResources), Decoder(_EndedPod)
 _decode_environments = Decoder(_PodEnvironments)
 _encode = msgspec.json.Encoder().encode
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _is_ephemeral = attrgetter("ephemeral")
 
 
 @cache
-def _pod_decoder(keys: tuple[str, ...]) -> Decoder[WirePod]:
+def _wire_pod(keys: tuple[str, ...]) -> Any:
     """Reads these annotations too, as the last fields. To decode them all would slow every pod down."""
     extra = [(f"extra_{number}", str, field(name=key, default="")) for number, key in enumerate(keys)]
     marks = msgspec.defstruct("Marks", extra, bases=(PodAnnotations,), frozen=True)
     metadata = msgspec.defstruct("Meta", [("annotations", marks, marks())], bases=(PodMetadata,), frozen=True)
-    return Decoder(msgspec.defstruct("Whole", [("metadata", metadata)], bases=(WirePod,), frozen=True))  # type: ignore[arg-type]
+    return msgspec.defstruct("Whole", [("metadata", metadata)], bases=(WirePod,), frozen=True)
 
 
 class PodReader:
@@ -151,7 +152,10 @@ class PodReader:
         self._labels: dict[bytes, dict[str, str]] = {}
         keys = dict.fromkeys(site.settings.owner_labels)
         self._owner_keys = tuple(key for key in keys if key not in PodAnnotations.__struct_encode_fields__)
-        self._decode = _pod_decoder(self._owner_keys)
+        self._decode: Decoder[WirePod] = Decoder(wire := _wire_pod(self._owner_keys))
+        named = [("api_version", Literal["v1"]), ("kind", Literal["Pod"])]
+        item = msgspec.defstruct("Item", named, bases=(wire,), frozen=True, kw_only=True)
+        self._decode_array = msgspec.json.Decoder(list[item], strict=False).decode  # type: ignore[valid-type]
         self._no_marks = self._decode(b'{"metadata": {}}').metadata.annotations
 
     def keep_only(self, pods: Collection[Pod]) -> None:
@@ -163,6 +167,19 @@ class PodReader:
 
     def __call__(self, raw: bytes | msgspec.Raw) -> tuple[Metadata, Pod]:
         wire = self._decode(raw)
+        return wire.metadata, self._pod(wire, lambda: raw)
+
+    def array(self, text: bytes) -> list[Pod] | None:
+        """In one pass over the text, where splitting it would take a second. None unless all are plainly pods."""
+        try:
+            wires = self._decode_array(text)
+        except msgspec.DecodeError:
+            return None
+        raws = cache(lambda: _split(text))
+        return [self._pod(wire, lambda at=at: raws()[at]) for at, wire in enumerate(wires)]  # type: ignore[misc]
+
+    def _pod(self, wire: WirePod, raw: Callable[[], bytes | msgspec.Raw]) -> Pod:
+        """Few pods need a second look at their text."""
         metadata, spec, status, marks = wire.metadata, wire.spec, wire.status, wire.metadata.annotations
         node = spec.node_name
         force_setattr(spec, "node_name", "")  # Or no two nodes' pods would share a shape.
@@ -185,7 +202,7 @@ class PodReader:
             known = self._shapes[key] = self._distinct.setdefault(to_json(shape), shape), has_ephemeral
         shape, has_ephemeral = known
         if has_ephemeral:
-            own = (f"{metadata.name}-{each.name}" for each in _decode_volumes(raw).spec.volumes if each.ephemeral)
+            own = (f"{metadata.name}-{each.name}" for each in _decode_volumes(raw()).spec.volumes if each.ephemeral)
             shape = replace(shape, claims=(*shape.claims, *own))
         if status.resource_claim_statuses:
             shape = replace(shape, device_claims=device_claims(spec, status.resource_claim_statuses))
@@ -193,7 +210,7 @@ class PodReader:
             ref = ClaimRef(made.resource_claim_name, extended=True)
             shape = replace(shape, device_claims=(*shape.device_claims, ref))
         if node and spec.resources.requests:
-            shape = while_resizing(shape, spec, _decode_resources(raw).status, infeasible=infeasible)
+            shape = while_resizing(shape, spec, _decode_resources(raw()).status, infeasible=infeasible)
 
         owner, labels = controller_of(metadata.owner_references), metadata.labels
         pod = Pod(  # By position, which takes a third of the time.
@@ -206,7 +223,7 @@ class PodReader:
             intern(_workload(owner, labels)) if owner else None,
             metadata.creation_timestamp,
             status.start_time,
-            _ended(raw) if status.phase in FINISHED else None,
+            _ended(raw()) if status.phase in FINISHED else None,
             spec.active_deadline_seconds,
             metadata.deletion_timestamp,
             owner is not None and owner.kind in ("DaemonSet", "Node"),
@@ -215,8 +232,8 @@ class PodReader:
         if message or status.nominated_node_name:
             pod = replace(pod, scheduler_message=message, nominated_node=status.nominated_node_name or None)
         if owner and owner.kind == "PyTorchJob":
-            pod = replace(pod, is_elastic=_is_elastic(raw))
-        return metadata, self._annotated(pod, marks, spec) if marks != self._no_marks else pod
+            pod = replace(pod, is_elastic=_is_elastic(raw()))
+        return self._annotated(pod, marks, spec) if marks != self._no_marks else pod
 
     def _annotated(self, pod: Pod, marks: PodAnnotations, spec: PodSpec) -> Pod:
         """Most pods have none of the annotations that are read."""

@@ -48,6 +48,7 @@ class _File(NamedTuple):
     name: str
     data: bytes
     found: bool = False  # In a folder or an archive, where other files lie too.
+    is_piece: bool = False  # If anything is wrong with it, the whole file is read again.
 
 
 class _Paging(Wire, frozen=True):
@@ -71,7 +72,8 @@ _decode_array = msgspec.json.Decoder(list[Raw]).decode
 def read_dumps(paths: Iterable[str], taken_at: datetime) -> ClusterState:
     """Read files, archives, folders and `-` (standard input) as one cluster."""
     paths = list(paths)
-    with suppress(InputError, OSError):  # Only the whole file tells whether something is wrong, and on which line.
+    # Only the whole file tells whether something is wrong, and on which line.
+    with suppress(InputError, OSError, UnicodeDecodeError, RecursionError):
         if all(path != "-" and Path(path).is_file() for path in paths):
             return _cluster_in((piece for path in paths for piece in _pieces(path)), taken_at, None)
     return _cluster_in((file for path in paths for file in _files(path)), taken_at, None)
@@ -91,7 +93,8 @@ def _cluster_in(files: Iterable[_File], taken_at: datetime, most_bytes: int | No
     for file in _unpacked(files, ArchiveReader(most_bytes)):
         names.append(file.name)
         try:
-            unfinished |= _collect(file, collector, kubelets, strays, most_bytes, counted)
+            if not (file.is_piece and collector.add_pods(file.data)):
+                unfinished |= _collect(file, collector, kubelets, strays, most_bytes, counted)
         except InputError as error:
             if not file.found or _PART_OF_A_DUMP.search(file.data):
                 raise InputError(f"{file.name}: {error}") from None
@@ -132,7 +135,7 @@ def _files(path: str) -> Iterator[_File]:
 def _pieces(path: str) -> Iterator[_File]:
     report_progress(f"Reading {path}")
     with Path(path).open("rb") as file:
-        yield from map(partial(_File, path), short_lists(file))
+        yield from map(partial(_File, path, is_piece=True), short_lists(file))
 
 
 def _named(path: str, *, found: bool = False) -> _File:

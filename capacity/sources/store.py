@@ -60,6 +60,20 @@ class ObjectStore:
             else:
                 found[metadata.namespace if kind.namespaced else "", metadata.name] = value
 
+    def add_pods(self, array: bytes) -> bool:
+        """A quicker way for a JSON array of nothing but pods. Says whether it was one. Its errors name no pod."""
+        pods = self._pod_reader.array(array) or ()
+        if not all(pod.name for pod in pods):
+            return False
+        self._found["Pod"].update({(pod.namespace, pod.name): pod for pod in pods})
+        return bool(pods)
+
+    @property
+    def _pod_reader(self) -> PodReader:
+        reader = self._readers["Pod"]
+        assert isinstance(reader, PodReader)
+        return reader
+
     def _refuse(self, kind: ApiResource, raw: bytes | msgspec.Raw, number: int, error: InputError) -> None:
         namespace, name = _names_in(raw)
         problem = (
@@ -95,9 +109,7 @@ class ObjectStore:
 
     def forget_unused(self) -> None:
         """The readers remember what objects share, which would grow for as long as the store lives."""
-        reader = self._readers["Pod"]
-        assert isinstance(reader, PodReader)
-        reader.keep_only(self._found["Pod"].values())
+        self._pod_reader.keep_only(self._found["Pod"].values())
         self._read_run = RunReader()
 
     def forget(self, kind: ApiResource) -> None:

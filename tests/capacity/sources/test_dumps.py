@@ -236,3 +236,27 @@ def test_an_error_in_a_late_piece_names_the_line_of_the_file(tmp_path, monkeypat
     line = text[: text.index("p29")].count("\n") + 1
     with pytest.raises(InputError, match=f"line {line}, "):
         read_in_pieces(text, tmp_path, monkeypatch)
+
+
+ODD_PODS = {
+    "finished": pod("odd", "a", status={"phase": "Failed", "startTime": NOW.isoformat()}, gpus=1),
+    "with a claim of its own": pod("odd", "a", volumes=[{"name": "v", "ephemeral": {}}]),
+    "with a null": pod("odd", "a", tolerations=None),
+    "a second copy": pod("p3", "a", cpu=2),
+    "nameless": pod("", "a"),
+    "with a bad quantity": pod("odd", "a", cpu="many"),
+    "of another group": pod("odd", "a") | {"apiVersion": "example.com/v1"},
+    "not UTF-8": pod("odd", "a", labels={"team": "NOT-UTF-8"}),
+}
+
+
+@pytest.mark.parametrize("odd", ODD_PODS.values(), ids=ODD_PODS)
+def test_an_odd_pod_among_plain_ones_is_read_in_pieces_as_it_is_whole(odd, tmp_path, monkeypatch):
+    def outcome(read):
+        try:
+            return read()
+        except InputError as error:
+            return str(error).partition("saved")[2]
+
+    data = json.dumps({"kind": "List", "items": [*MANY[:20], odd, *MANY[20:]]}).encode().replace(b"NOT-UTF-8", b"\xff")
+    assert outcome(lambda: read_in_pieces(data, tmp_path, monkeypatch)) == outcome(lambda: read(data))
