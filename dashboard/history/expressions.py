@@ -51,7 +51,7 @@ class _AsAscii(Func):
     template = "%(expressions)s"
 
     def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
-        return self.as_sql(compiler, connection, template='(%(expressions)s COLLATE "C")')
+        return self.as_sql(compiler, connection, template='((%(expressions)s)::text COLLATE "C")')
 
 
 def in_any_case(field: str, lookup: "type[Lookup[Any]]", text: str) -> Q:
