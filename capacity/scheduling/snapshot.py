@@ -278,6 +278,7 @@ class SchedulerSnapshot:
         """For what has to be worked out node by node: from its `occupants` or, with `local`, from `pods_on`.
 
         Snapshots of a cluster share their answers. One holds for as long as its node's generation is the same.
+        The `question` must name all that decides which nodes are `among`.
         """
         overlays, nodes = self._overlays(local=local), self.nodes
         generations = np.array([padded(o.generation, nodes.size) for o in overlays if isinstance(o, AssumedPods)])

@@ -40,7 +40,8 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
     copies = _copies(shape, 1, nodes, snapshot)
     full = nodes & (copies == 0)
     if shape.card_selector != ANY_CARD:
-        allowed = snapshot.per_node(("allowed cards", shape.card_selector), nodes, partial(_allowed, shape, snapshot))
+        question = "allowed cards", asks_volcano(shape), shape.card_selector
+        allowed = snapshot.per_node(question, nodes, partial(_allowed, shape, snapshot))
         unwanted = full & (allowed < max(each.cards for each in card_requests(shape)))
         yield Blocker("card-type", unwanted)
         full &= ~unwanted

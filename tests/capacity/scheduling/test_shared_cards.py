@@ -197,6 +197,19 @@ def test_volcanos_vgpus_are_shared_card_by_card():
     assert [row["verdict"] for row in got["pending"]] == ["fits", "waiting"]
 
 
+def test_pods_of_hami_and_of_volcano_that_want_the_same_type_get_their_own_reasons():
+    number, memory = "volcano.sh/vgpu-number", "volcano.sh/vgpu-memory"
+    other = node("b", extra={number: "20", memory: "32000"})
+    other["metadata"]["annotations"] = {"volcano.sh/node-vgpu-register": "c0,10,16000,NVIDIA-Tesla T4,true,hami-core:"}
+    typed = {"annotations": {"nvidia.com/use-gputype": "T4"}}
+    pods = [
+        pod("of-hami", extra={GPU: 1, MEMORY: 20_000}, metadata=typed),
+        pod("of-volcano", extra={number: 1, memory: 20_000}, schedulerName="volcano", metadata=typed),
+    ]
+    alone = [report(hami_node(), other, each)["pending"][0] for each in pods]
+    assert report(hami_node(), other, *pods)["pending"] == alone
+
+
 def test_a_what_if_takes_only_the_cards_that_it_names():
     asked = {GPU: 1, MEMORY: 16_000}
     assert what_if(mixed_node(), requests={"gpu": 1, MEMORY: 16_000}, gpu_model="a40")["max_replicas"] == 3
