@@ -1,7 +1,6 @@
 """How each kind of row is filtered, searched and sorted. The API and the pages share these."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar, get_args
 
 import django_filters as filters
@@ -9,6 +8,7 @@ from django.db.models import F, Q, QuerySet
 from django.db.models.fields.json import KeyTextTransform, KeyTransform
 from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact, GreaterThanOrEqual, IContains
+from django.utils.functional import cached_property
 
 from capacity.accelerators.health import Health
 from capacity.accelerators.model_names import models_named

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import msgspec
 from django.db.models import Count, Q, TextField, Window
 from django.db.models.functions import Cast
+from django.utils.functional import cached_property
 
 from capacity.report.devices import DeviceRow
 from capacity.report.gpus import GpuRow

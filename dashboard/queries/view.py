@@ -3,12 +3,12 @@
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
 
 from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.functions import Concat
+from django.utils.functional import cached_property
 from msgspec.structs import replace
 
 from capacity.cluster.warnings import ClusterWarning

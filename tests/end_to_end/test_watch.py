@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from capacity.background import in_background
 from capacity.errors import InputError
 from capacity.gc_pause import paused_gc
 from capacity.sources.apiserver import client, follower, listing, watching
@@ -147,6 +148,26 @@ def test_changes_are_taken_in_while_discovery_hangs(plane, monkeypatch):
         until(followed, lambda: followed.cluster(NOW).pods, "the pod")
         assert not answered.is_set()
         released.set()
+
+
+def test_a_cluster_whose_first_discovery_hangs_holds_up_no_other(plane):
+    asked, released = threading.Event(), threading.Event()
+
+    def hang(*_):
+        asked.set()
+        released.wait(60)
+
+    def read(kubeconfig):
+        return in_background(lambda: read_api_server(login_for(Kubeconfig(kubeconfig)), NOW))
+
+    plane.create(node("a"))
+    with Relay(plane, {"/apis": [hang]}) as relay:
+        hanging = read(relay.kubeconfig)
+        try:
+            assert asked.wait(30) and read(plane.kubeconfig).result(15).nodes
+        finally:
+            released.set()
+        assert hanging.result(30).nodes
 
 
 def test_a_restart_of_the_server_is_a_problem_and_loses_nothing(plane):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
-from functools import cached_property
 from http import HTTPStatus
 from queue import SimpleQueue
 from typing import NamedTuple
@@ -89,8 +88,7 @@ class Lister:
 
     def discover(self) -> Collection[str]:
         """The API groups that the server has now."""
-        self._server.served_versions = self._server.read_versions()
-        return self._server.served_versions
+        return self._server.discover()
 
     def is_needed(self, kind: ApiResource) -> bool:
         if kind.fallback_for and self.store.has(kind.fallback_for):
@@ -158,7 +156,7 @@ def _list_any_version(server: "_Server", kind: ApiResource, store: ObjectStore) 
     """A server answers 403 before 404, so only discovery tells a forbidden custom kind from one that is not there."""
     versions = list(kind.versions)
     if kind.is_custom:
-        served = server.served_versions.get(kind.group, [])
+        served = server.served_versions(kind.group)
         versions = [each for each in versions if each in served] + [each for each in served if each not in versions]
     for version in versions:
         try:
@@ -192,6 +190,7 @@ class _Server:
     def __init__(self, client: Client, page_size: int) -> None:
         self.host = client.host
         self._client, self._page_size = client, page_size
+        self._served: dict[str, list[str]] | None = None
 
     def version(self) -> str:
         """Empty if the server answers but will not tell."""
@@ -203,14 +202,15 @@ class _Server:
         except InputError:
             return ""
 
-    @cached_property
-    def served_versions(self) -> dict[str, list[str]]:
-        return self.read_versions()
+    def served_versions(self, group: str) -> list[str]:
+        # Not a cached_property, which on Python 3.11 would make all clusters wait for one that hangs.
+        return (self.discover() if self._served is None else self._served).get(group, [])
 
-    def read_versions(self) -> dict[str, list[str]]:
-        """By API group."""
+    def discover(self) -> dict[str, list[str]]:
+        """The versions of each API group."""
         groups = self._client.get("/apis", {}, _Groups, QUICK_SECONDS, tries=3).groups
-        return {group.name: [each.version for each in group.versions] for group in groups}
+        self._served = {group.name: [each.version for each in group.versions] for group in groups}
+        return self._served
 
     def pages(self, kind: ApiResource) -> Iterator[_Page]:
         """A page names the next in its first bytes, so the server can work on two at once."""

@@ -1,5 +1,8 @@
+import threading
 from datetime import timedelta
 
+from capacity.background import in_background
+from dashboard.queries import listings
 from dashboard.queries.listings import PODS, StoredPods
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
@@ -27,3 +30,23 @@ def test_pages_and_counts_of_pods_agree_with_the_whole_list(store, monkeypatch):
         assert [*map(len, found)] == counts
         for rows in found:
             assert [row for start in range(0, 12, 3) for row in rows[start : start + 3]] == list(rows)
+
+
+def test_a_slow_list_of_pods_holds_up_no_other(store, monkeypatch):
+    view = ClusterView.of(store(node("a"), pod("p", "a")), Scope(None))
+    slow, quick = (PODS.select(view, {"search": word}) for word in ("slow", "quick"))
+    asked, released = threading.Event(), threading.Event()
+
+    def query(*_, **__):
+        if not asked.is_set():
+            asked.set()
+            released.wait(60)
+        return []
+
+    monkeypatch.setattr(listings, "cached_query", query)
+    waiting = in_background(lambda: len(slow))
+    try:
+        assert asked.wait(30) and in_background(lambda: len(quick)).result(10) == 0
+    finally:
+        released.set()
+        waiting.result(30)
