@@ -9,7 +9,6 @@ import msgspec
 
 from capacity.kube import (
     autoscalers,
-    dra,
     metrics,
     nodes,
     owners,
@@ -21,6 +20,7 @@ from capacity.kube import (
     storage,
     topology,
 )
+from capacity.kube.dra import claims, slices
 from capacity.kube.meta import Decoder, Metadata
 from capacity.kube.pods import PodReader
 
@@ -139,13 +139,13 @@ API_RESOURCES = (
     ApiResource("VolumeAttachment", _STORAGE, "volumeattachments", "attachments",
                 _reads(storage.WireAttachment, storage.attachment)),
     ApiResource("ResourceSlice", _DRA, "resourceslices", "device_slices",
-                _reads(dra.WireSlice, dra.device_slice), older_versions=_DRA_BETAS),
+                _reads(slices.WireSlice, slices.device_slice), older_versions=_DRA_BETAS),
     ApiResource("DeviceClass", _DRA, "deviceclasses", "device_classes",
-                _reads(dra.WireDeviceClass, dra.device_class), older_versions=_DRA_BETAS),
+                _reads(claims.WireDeviceClass, claims.device_class), older_versions=_DRA_BETAS),
     ApiResource("ResourceClaim", _DRA, "resourceclaims", "device_claims",
-                _reads(dra.WireDeviceClaim, dra.device_claim), namespaced=True, older_versions=_DRA_BETAS),
+                _reads(claims.WireDeviceClaim, claims.device_claim), namespaced=True, older_versions=_DRA_BETAS),
     ApiResource("ResourceClaimTemplate", _DRA, "resourceclaimtemplates", "claim_templates",
-                _reads(dra.WireClaimTemplate, dra.claim_template), namespaced=True, older_versions=_DRA_BETAS),
+                _reads(claims.WireClaimTemplate, claims.claim_template), namespaced=True, older_versions=_DRA_BETAS),
     _with_beta("NodePool", _KARPENTER, "nodepools", "node_pools",
                _reads(autoscalers.WireNodePool, autoscalers.node_pool)),
     _with_beta("NodeClaim", _KARPENTER, "nodeclaims", "node_claims",

@@ -13,7 +13,7 @@ from capacity.cluster.state import ClusterState
 from capacity.cluster.warnings import ClusterWarning
 from capacity.errors import InputError
 from capacity.kube.autoscalers import STATUS_NAME
-from capacity.kube.dra import current_devices
+from capacity.kube.dra.slices import current_devices
 from capacity.kube.meta import Decoder
 from capacity.kube.owners import OwnerObject, WireNamed, read_owner
 from capacity.kube.pods import PodReader

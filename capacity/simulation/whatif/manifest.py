@@ -18,7 +18,7 @@ from capacity.cluster.workloads import PodSet, QueueName, Workload
 from capacity.errors import FieldError, InputError, choices
 from capacity.kube.card_annotations import with_card_selector
 from capacity.kube.documents import read_documents
-from capacity.kube.dra import WireClaimTemplate, WireDeviceClaim, claim_template, device_claim
+from capacity.kube.dra.claims import WireClaimTemplate, WireDeviceClaim, claim_template, device_claim
 from capacity.kube.kai import with_gpu_share
 from capacity.kube.meta import Decoder, Wire
 from capacity.kube.podspec import PodSpec
