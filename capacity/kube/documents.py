@@ -125,8 +125,9 @@ def _as_utf8(data: bytes) -> bytes:
 
 def _without_noise(text: bytes) -> bytes:
     """Keeps the line count, so that errors still name the right line."""
-    for pattern in (_BYTE_ORDER_MARKS, _CONTAINER_LOGS, _NOISE_LINES):
-        text = pattern.sub(lambda found: b"\n" * found[0].count(b"\n"), text)
+    for sign, pattern in ((b"\xef", _BYTE_ORDER_MARKS), (b"==== START", _CONTAINER_LOGS), (b"", _NOISE_LINES)):
+        if sign in text:  # Far quicker than a pattern that starts with `^`.
+            text = pattern.sub(lambda found: b"\n" * found[0].count(b"\n"), text)
     return text
 
 

@@ -13,9 +13,14 @@ MAX_OBJECT_BYTES = 8 * 2**20  # etcd stores 1.5 MiB, which indenting makes sever
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
 TOO_MANY = f"holds more than the limit of {MAX_OBJECTS:,} objects or list entries"
 BYTES_PER_ENTRY = 32  # A real dump has over a hundred. Decoded, even `{}` takes a hundred.
-TOO_DENSE = f"holds more than {2 * MAX_OBJECTS:,} objects in lists, with under {BYTES_PER_ENTRY} bytes for each"
+MAX_DENSE_ENTRIES = 250_000
+TOO_DENSE = f"holds more than {MAX_DENSE_ENTRIES:,} objects in lists, with under {BYTES_PER_ENTRY} bytes for each"
 
 _CHUNK = 2**20
+
+
+def is_too_dense(objects_in_lists: int, bytes_read: int) -> bool:
+    return objects_in_lists > max(MAX_DENSE_ENTRIES, bytes_read // BYTES_PER_ENTRY)
 
 
 def check_structure(json: bytes | msgspec.Raw) -> None:
@@ -64,6 +69,6 @@ def _marks_and_depths(json: bytes | msgspec.Raw, others: bytes) -> Iterator[tupl
             depths = depth + np.cumsum(step[marks], dtype=np.int32)
             depth = int(depths[-1])
             in_lists += int(((marks[1:] == ord("{")) & (marks[:-1] != ord('"'))).sum())  # Those that follow no key.
-            if in_lists > max(2 * MAX_OBJECTS, min(start + _CHUNK, len(view)) // BYTES_PER_ENTRY):
+            if is_too_dense(in_lists, min(start + _CHUNK, len(view))):
                 raise InputError(TOO_DENSE)
             yield marks, depths

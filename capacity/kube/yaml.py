@@ -8,7 +8,7 @@ import msgspec
 import yaml
 
 from capacity.errors import InputError, quoted
-from capacity.kube.json_limits import MAX_DEPTH, MAX_OBJECTS, TOO_DEEP, TOO_MANY
+from capacity.kube.json_limits import MAX_DEPTH, MAX_OBJECTS, TOO_DEEP, TOO_DENSE, TOO_MANY, is_too_dense
 
 MAX_ALIASED_VALUES = 100_000
 
@@ -56,7 +56,7 @@ def yaml_documents(text: bytes, *, is_limited: bool = False) -> Iterator[Any]:
 def _compose(events: Iterator[yaml.Event], is_limited: bool) -> Iterator[Any]:
     stack: list[_Open] = []
     anchors: dict[str | None, tuple[Any, int]] = {}
-    values = aliased = encoded = 0
+    values = aliased = encoded = in_lists = 0
     value: Any
     for event in events:
         if is_limited and values - encoded > MAX_OBJECTS:
@@ -69,9 +69,12 @@ def _compose(events: Iterator[yaml.Event], is_limited: bool) -> Iterator[Any]:
         elif isinstance(event, yaml.CollectionStartEvent):
             if len(stack) >= MAX_DEPTH:
                 raise InputError(f"{_line(event.start_mark)}{TOO_DEEP}")
-            stack.append(
-                _Open({} if isinstance(event, yaml.MappingStartEvent) else [], event.anchor, values, values - encoded)
-            )
+            is_mapping = isinstance(event, yaml.MappingStartEvent)
+            if is_limited and is_mapping and stack and isinstance(stack[-1].value, list):
+                in_lists += 1
+                if is_too_dense(in_lists, event.start_mark.index if event.start_mark else 0):
+                    raise InputError(f"{_line(event.start_mark)}{TOO_DENSE}")
+            stack.append(_Open({} if is_mapping else [], event.anchor, values, values - encoded))
             values += 1
             continue
         elif isinstance(event, yaml.CollectionEndEvent):

@@ -108,7 +108,7 @@ def test_millions_of_empty_objects_are_refused_without_being_held_in_memory(db, 
     reply = client.post(URL, body, "application/json")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert reply.status_code == 400 and "1,000,000 objects" in reply.json()["detail"] and peak < 2**25
+    assert reply.status_code == 400 and "under 32 bytes for each" in reply.json()["detail"] and peak < 2**25
 
 
 OTHER = '{"kind": "Lease", "metadata": {"name": "a,b", "labels": {"c": "d"}}}'
@@ -149,13 +149,15 @@ def test_documents_are_counted_before_they_are_split(monkeypatch, value):
         read_documents(("{}" + f"\n{value}" * 20).encode(), msgspec.json.decode, 2**20)
 
 
-@pytest.mark.parametrize("joined", [dump, lambda *items: "\n".join(map(json.dumps, items)).encode()])
-def test_nor_may_they_be_spread_over_many_pods(joined, monkeypatch):
+@pytest.mark.parametrize("packed", [bytes, gzip.compress])
+@pytest.mark.parametrize("form", FORMS)
+def test_nor_may_they_be_spread_over_many_pods(form, packed, monkeypatch):
     def read(toleration):
         pods = (pod(f"p{number}", "a", tolerations=[toleration] * 30) for number in range(10))
-        return dumps.parse_dumps([("upload", joined(node("a"), *pods))], NOW, most_bytes=2**20)
+        text = FORMS[form](map(json.dumps, [node("a"), *pods]))
+        return dumps.parse_dumps([("upload", packed(text.encode()))], NOW, most_bytes=2**20)
 
-    monkeypatch.setattr(json_limits, "MAX_OBJECTS", 100)
+    monkeypatch.setattr(json_limits, "MAX_DENSE_ENTRIES", 200)
     assert len(read({"key": "example.com/pool", "operator": "Exists"}).pods) == 10
     with pytest.raises(InputError, match="under 32 bytes for each"):
         read({})
