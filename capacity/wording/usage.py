@@ -91,7 +91,9 @@ def usage_lede(rows: Sequence[UsageRow]) -> str:
         for (holder, name), held in held_by.items()
         if name and held and not (is_split and holder == "namespace")
     ]
-    sentences = [f"The most went to {listing(named[:3])}."] if named else []
+    has_parts = any(row.gpu_hours and row.unit != "card" for row in rows)  # The table ranks those too.
+    most = "Of whole cards, the most" if has_parts else "The most"
+    sentences = [f"{most} went to {listing(named[:3])}."] if named else []
     if priced := [row for row in rows if row.cost and row.holder != "unallocated"]:
         total = money(sum(row.cost or 0 for row in priced))
         sentences.append(f"The GPUs that were held and have a price cost {total} {priced[0].currency}.")

@@ -208,6 +208,24 @@ def test_a_page_refreshes_itself_and_draws_its_charts_again(page):
     expect(page.locator(".freshness")).to_have_text("Paused")
 
 
+def test_a_refresh_keeps_the_readers_place_and_says_if_it_is_refused(browser, demo):
+    with watched_page(browser, demo, allowed=["503"], viewport={"width": 390, "height": 700}) as page:
+        page.clock.install()
+        page.goto("/clusters/demo/usage/")
+        expect(page.locator(".lede")).to_contain_text("Of whole cards, the most went to")  # The demo has MIG too.
+        page.get_by_role("link", name="By model").click()
+        expect(page.locator("[aria-current]", has_text="By model")).to_be_in_viewport()
+        page.evaluate("scrollTo(0, 0), document.querySelector('h1').textContent = 'old'")
+        page.clock.fast_forward(301_000)
+        expect(page.get_by_role("heading", level=1)).to_contain_text("Pods held")
+        page.clock.run_for(1000)
+        assert page.evaluate("scrollY") == 0
+
+        page.route("**/usage/*", lambda route: route.fulfill(status=503))
+        page.clock.fast_forward(301_000)
+        expect(page.locator(".freshness")).to_have_text("Could not refresh")
+
+
 def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):
     page.goto("/")
     plot = page.locator(".plot").first.locator(".u-over")  # Charts appear in any order.

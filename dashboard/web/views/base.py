@@ -28,7 +28,7 @@ from dashboard.web.navigation import PAGES, TABS, tab_of
 Context = dict[str, Any]
 
 PAGE_SIZE = 50
-_REFUSALS = {BusyError: "The server is busy", OverBudgetError: "This takes too long"}
+_REFUSALS = {BusyError: "This cannot be answered just now", OverBudgetError: "This takes too long"}
 
 
 def frame(request: HttpRequest, cluster: Cluster, section: str) -> Context:

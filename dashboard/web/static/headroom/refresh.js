@@ -8,6 +8,8 @@ let typed = []; // The boxes of the outgoing page whose text the server does not
 
 const textBoxes = () => [...document.querySelectorAll("#page input[type=search]")];
 
+const address = () => location.pathname + location.search; // Given a #fragment, htmx would scroll back to it.
+
 const inUse = () =>
   document.hidden ||
   !getSelection().isCollapsed ||
@@ -23,15 +25,17 @@ async function reload() {
   const scrolled = tables().map((each) => [each.scrollLeft, each.scrollTop]);
   const { refresh: seconds, shown } = document.querySelector("#page").dataset;
   const headers = shown && Date.now() - reloaded < seconds * 1000 ? { "Headroom-Shown": shown } : {};
-  askedAt = location.href;
+  askedAt = address();
   await htmx.ajax("GET", askedAt, { headers, target: "#page", select: "#page", swap: "outerHTML" });
   tables().forEach((each, place) => each.scrollTo(...(scrolled[place] ?? [0, 0])));
 }
 
 // Somebody may have begun to use the page, or have filtered it, since the request was sent.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  if (detail.target.id !== "page" || !detail.shouldSwap) return;
-  detail.shouldSwap = !inUse() && askedAt === location.href;
+  if (detail.target.id !== "page") return;
+  if (detail.isError) showState("is-stale", "Could not refresh", `The server answered ${detail.xhr.status}.`);
+  if (!detail.shouldSwap) return;
+  detail.shouldSwap = !inUse() && askedAt === address();
   if (!detail.shouldSwap) return;
   reloaded = Date.now();
   typed = textBoxes().filter((each) => each.value !== each.defaultValue);
@@ -45,11 +49,15 @@ document.addEventListener("htmx:afterSwap", () => {
 });
 
 // The header would otherwise go on saying "Live", with an age that stands still.
+function showState(name, text, reason) {
+  const label = document.querySelector(".freshness");
+  if (label) Object.assign(label, { className: `freshness ${name}`, textContent: ` ${text}`, title: reason });
+}
+
 function showPause() {
   const { refresh: seconds, shown } = document.querySelector("#page").dataset;
   if (!shown || Date.now() - reloaded < seconds * 1000) return;
-  document.querySelector(".freshness")?.classList.add("is-past");
-  document.querySelector(".freshness")?.replaceChildren("Paused");
+  showState("is-past", "Paused", "The page stands still while you are in a field, a selection or a panel.");
 }
 
 async function refresh() {
@@ -57,8 +65,7 @@ async function refresh() {
     if (inUse()) showPause();
     else await reload();
   } catch {
-    document.querySelector(".freshness")?.classList.add("is-stale");
-    document.querySelector(".freshness")?.replaceChildren("The server does not answer");
+    showState("is-stale", "Could not refresh", "The server does not answer.");
   }
   schedule();
 }
