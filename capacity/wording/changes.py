@@ -62,8 +62,7 @@ def _text(change: ChangeRow) -> str:
         case "pending" | "queued":
             return f"{name} has {_waiting(change.kind, change.added - change.removed)}{amounts}."
         case "pool-scaled":
-            churn = f"added {counted(change.added, 'node')} and removed {number(change.removed)}"
-            return f"The autoscaled pool {name} {churn}{amounts}."
+            return f"The autoscaled pool {name} {_churn(change.added, change.removed)}{amounts}."
         case "namespace" | "workload":
             return f"Requests of {name if change.kind == 'namespace' else owner}{amounts}."
     return f"{name} is now {_STATES.get(change.state or '', change.state)}."
@@ -71,6 +70,12 @@ def _text(change: ChangeRow) -> str:
 
 def _is_owner(name: str) -> bool:
     return not name.startswith("Pod/")
+
+
+def _churn(added: int, removed: int) -> str:
+    if not added:
+        return f"removed {counted(removed, 'node')}"
+    return f"added {counted(added, 'node')}" + (f" and removed {number(removed)}" if removed else "")
 
 
 def _waiting(kind: ChangeKind, more: int) -> str:

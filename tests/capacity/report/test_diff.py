@@ -26,6 +26,12 @@ def test_an_autoscaled_pool_s_churn_is_one_line_and_its_faults_are_still_news():
     ]
 
 
+@pytest.mark.parametrize(("names", "churn"), [("a", "removed 1 node: "), ("abcd", "added 2 nodes: ")])
+def test_a_pool_that_only_grew_or_shrank_names_no_zero(names, churn):
+    (change,) = node_changes(facts(*map(spot, "ab")), facts(*map(spot, names)))
+    assert worded_change(change).text.startswith(f"The autoscaled pool spot {churn}")
+
+
 def resized(amounts):
     return f"The capacity of a changed: {amounts}."
 
