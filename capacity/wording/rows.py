@@ -63,6 +63,7 @@ class QueuedRow(QueuedDiagnosis, frozen=True, kw_only=True):
     position: int | None
     summary: str
     starts: StartEstimate | None
+    awaits_estimate: bool = False
 
 
 class WorkloadRow(WorkloadFacts, frozen=True, kw_only=True):
@@ -111,12 +112,18 @@ def pending_row(pod: PendingPod, shared: SharedDiagnosis, like: PendingRow | Non
     )
 
 
-def queued_row(work: QueuedDiagnosis, places: Mapping[str, int], starts: StartEstimate | None) -> QueuedRow:
+def queued_row(
+    work: QueuedDiagnosis, places: Mapping[str, int], starts: StartEstimate | None, *, awaits_estimate: bool = False
+) -> QueuedRow:
     fields = {name: getattr(work, name) for name in QueuedDiagnosis.__struct_fields__}
     position, reasons = places.get(queued_key(work)), worded_reasons(work.reasons)
     summary = queued_summary(work, position)
     return QueuedRow(
-        **fields | {"reasons": reasons}, position=position, summary=summary, starts=worded_estimate(starts)
+        **fields | {"reasons": reasons},
+        position=position,
+        summary=summary,
+        starts=worded_estimate(starts),
+        awaits_estimate=awaits_estimate,
     )
 
 

@@ -8,7 +8,7 @@ from capacity.simulation.starts.estimate import StartEstimate, StartMethod, Trac
 from capacity.wording.units import capitalized, counted, percent
 
 NO_ESTIMATE = "There is nothing to tell its start by: no time limit or finished run shows when its wait will end."
-NOT_YET_ESTIMATED = "It began to wait after start times were last estimated, and will be in the next round."
+NOT_YET_ESTIMATED = "Its start is not estimated yet, since it has only just begun to wait."
 
 _METHODS: dict[StartMethod, str] = {
     "time-limits": "This comes from a simulation of the queue, by the time limits of the work ahead",

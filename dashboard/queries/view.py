@@ -259,8 +259,9 @@ class ClusterView:
         # A position counts other namespaces' work too, and names none of it.
         ahead = QueuedVersion.objects.filter(self._is_valid, line__in=lines)
         places = positions(ahead.values_list("key", "line", "priority", "waiting_since"))
-        starts = self.starts(
-            "of_queued",
-            [queued_key(each) for each in work if not (each.never_fits or self.awaits_estimate(each.since))],
-        )
-        return [queued_row(each, places, starts.get(queued_key(each))) for each in work]
+        is_new = {queued_key(each): self.awaits_estimate(each.since) for each in work if not each.never_fits}
+        starts = self.starts("of_queued", [key for key in is_new if not is_new[key]])
+        return [
+            queued_row(each, places, starts.get(key), awaits_estimate=is_new.get(key, False))
+            for each, key in zip(work, map(queued_key, work), strict=True)
+        ]

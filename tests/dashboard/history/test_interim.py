@@ -22,6 +22,7 @@ from dashboard.history.retention import apply_retention
 from dashboard.history.versions import WrittenRows
 from dashboard.notify.alerts.evaluation import check_rules
 from dashboard.notify.models import AlertRule
+from tests.support.add_ons import cluster_queue, flavor, local_queue, workload
 from tests.support.objects import NOW, cluster_of, node, pod
 from tests.support.runs import job_pod
 
@@ -174,7 +175,13 @@ def test_a_large_cluster_keeps_its_start_times_for_a_while(db, api, client, monk
         store_at(number, *same, waiting("again", 2), waiting("new", 2), interim=True, written=written)
         assert estimates() == {"old": first, "again": True, "new": True}
         assert written.starts_kept_until == minute(1) + timedelta(seconds=200)
-    assert NOT_YET_ESTIMATED in client.get("/clusters/prod/workloads/ml/Pod/new/").text
+    queued = workload("queued", (1, 2))
+    queued["metadata"]["creationTimestamp"] = iso(minute(3))
+    kueue = flavor(), cluster_queue(h100=8), local_queue(), queued
+    store_at(4, *same, waiting("again", 2), waiting("new", 2), *kueue, interim=True, written=written)
+    assert [row["awaits_estimate"] for row in api("queued/")["results"]] == [True]
+    for page in "workloads/ml/Pod/new/", "workloads/", "queued/":
+        assert NOT_YET_ESTIMATED in client.get(f"/clusters/prod/{page}").text
     store_at(5, *same, waiting("new", 2), interim=True, written=written)
     assert estimates()["old"] == iso(minute(5)) and estimates()["new"] is not True and not written.starts_kept_until
     store_at(6, *same)
