@@ -1,13 +1,15 @@
 """The project's own types as JSON, and back."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import astuple
 
 from capacity.resources import Resources
+from capacity.resources.names import Number
 
 T = TypeVar("T")
 
@@ -22,8 +24,14 @@ def encode_hook(value: object) -> object:
 
 def decode_hook(kind: type, value: Any) -> object:
     if kind is Resources:
-        return Resources.from_numbers(value)
+        return _resources(*value.items())
     raise NotImplementedError(kind)
+
+
+@lru_cache(1024)
+def _resources(*numbers: tuple[str, Number]) -> Resources:
+    """Most rows have the same as many others."""
+    return Resources.from_numbers(dict(numbers))
 
 
 def schema_hook(kind: type) -> dict[str, Any]:
@@ -65,6 +73,10 @@ def to_plain(value: object) -> Any:
 
 def from_plain(plain: object, kind: type[T]) -> T:
     return msgspec.convert(plain, kind, dec_hook=decode_hook)
+
+
+def from_json(texts: Iterable[str], kind: type[T]) -> list[T]:
+    return [*map(msgspec.json.Decoder(kind, dec_hook=decode_hook).decode, texts)]
 
 
 def digest(value: object) -> str:

@@ -98,4 +98,4 @@ def has_several_models(node: Node, offers: Iterable[AdvertisedGpus]) -> bool:
 
 def gpus_in(requests: Resources) -> int:
     """How many GPUs one pod asks for, of whichever kind."""
-    return sum(amount for name, amount in requests.items() if is_gpu(name))
+    return sum([amount for name, amount in requests.items() if "/" in name and is_gpu(name)])

@@ -81,7 +81,7 @@ class CardSelector(Struct, frozen=True, omit_defaults=True):
 ANY_CARD = CardSelector()
 
 
-class PodShape(Struct, frozen=True, cache_hash=True, omit_defaults=True):
+class PodShape(Struct, frozen=True, cache_hash=True, omit_defaults=True, gc=False):
     """All that a pod's spec means for capacity. Pods with the same spec share one."""
 
     requests: Resources

@@ -35,4 +35,4 @@ class Run(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     @property
     def key(self) -> str:
         """Runs of the same name, one after the other, share it."""
-        return f"{self.workload.namespace}/{self.ref}"
+        return f"{self.workload.namespace}/{self.workload.kind}/{self.workload.name}"

@@ -16,7 +16,7 @@ class QueueName(NamedTuple):
     name: str  # For Kueue, the LocalQueue's.
 
 
-class PodSet(Struct, frozen=True, omit_defaults=True):
+class PodSet(Struct, frozen=True, omit_defaults=True, gc=False):
     """`count` like pods. The workload cannot go on unless `min_count` of them run at once."""
 
     name: str
@@ -34,7 +34,7 @@ class PodSet(Struct, frozen=True, omit_defaults=True):
         return hash((self.shape, self.count, self.min_count, self.topology))
 
 
-class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Workload(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     namespace: str
     kind: str
     name: str

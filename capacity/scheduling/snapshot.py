@@ -148,6 +148,8 @@ class SchedulerSnapshot:
 
     def faulty_held_by(self, pod: Pod) -> dict[str, int]:
         """By resource, what will be of no use to others once a bound pod has gone."""
+        if not self._faulty.units:
+            return {}
         on_its_node = ((resource, nodes.get(pod.node or "")) for resource, nodes in self._faulty.units.items())
         return {resource: units.held[pod.key] for resource, units in on_its_node if units and pod.key in units.held}
 

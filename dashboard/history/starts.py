@@ -2,12 +2,13 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import F, QuerySet
+from django.db.models import F, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from capacity.cluster.runs import Run
 from capacity.cluster.state import ClusterState
 from capacity.report.starts import Starts
-from capacity.serialization import from_plain
+from capacity.serialization import from_json, from_plain
 from capacity.simulation.starts.estimate import TrackRecord
 from capacity.simulation.starts.estimator import LOOK_BACK, MOST_RUNS, PastRuns
 from dashboard.history.models import Cluster, LatestStarts, RunRecord
@@ -21,7 +22,7 @@ def past_runs(cluster: Cluster, now: datetime) -> PastRuns:
     rows = RunRecord.objects.filter(cluster=cluster, finished__range=(now - LOOK_BACK, now)).order_by(
         "-finished", "key"
     )
-    runs = from_plain(list(rows.values_list("data", flat=True)[:MOST_RUNS]), list[Run])
+    runs = from_json(rows.values_list(Cast("data", TextField()), flat=True)[:MOST_RUNS], Run)
     stored = LatestStarts.objects.filter(cluster=cluster).values_list("track_record", flat=True).first()
     record = from_plain(stored, TrackRecord) if stored else None
     return PastRuns(runs, record if record and now - record.as_of < TRACK_RECORD_LASTS else None)

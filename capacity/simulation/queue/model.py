@@ -4,16 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
+import numpy as np
 from msgspec.structs import replace
 
 from capacity.admission.admit import Step, admit, smallest
 from capacity.admission.quotas import Quotas
 from capacity.admission.results import Assignment
 from capacity.admission.scheduler_queues import queue_of
+from capacity.cluster.keys import NODE, TOP_LEVEL
 from capacity.cluster.pods import Pod
 from capacity.cluster.queues import Reservation
 from capacity.cluster.runs import Run
 from capacity.cluster.workloads import PodSet, Workload
+from capacity.resources import Resources
 from capacity.resources.names import PODS
 from capacity.scheduling.filters.plugin import FilterPlugin
 from capacity.scheduling.snapshot import SchedulerSnapshot
@@ -39,6 +42,7 @@ class QueueModel:
         self._snapshot, self._quotas, self._packer = snapshot, quotas or snapshot.index.quotas, Packer(snapshot)
         self._accounts, self._node_needs = Accounts(self._quotas), NodeNeeds(snapshot, self._packer)
         self._needs: dict[Hashable, StartNeeds] = {}
+        self._sizes: dict[Resources, int] = {}  # Packed.
         self._queues = {each.name: each for each in snapshot.cluster.cluster_queues}
         self.steps = 0  # The effort so far, in the simulation's unit.
 
@@ -95,18 +99,16 @@ class QueueModel:
         cluster = self._snapshot.cluster
         runs = [run for run in cluster.runs if not run.finished]
         bound: dict[tuple[str, str], list[Pod]] = defaultdict(list)
-        for namespace in {run.workload.namespace for run in runs}:
-            for pod in cluster.pods_by_namespace.get(namespace, ()):
-                if pod.node in self._snapshot.nodes.position:
-                    bound[run_key_of(pod)].append(pod)
+        owners, column = {(run.workload.namespace, run.top_level) for run in runs}, cluster.pod_table.column
+        is_bound = column(NODE).numbers(self._snapshot.nodes.position.__contains__)
+        for pod in cluster.pod_table.at(np.flatnonzero(is_bound & column(TOP_LEVEL).numbers(owners.__contains__))):
+            bound[run_key_of(pod)].append(pod)
         reserved = {(each.namespace, each.owners[0]): each for each in cluster.reservations}
         found = []
         for run in runs:
             namespace = run.workload.namespace
-            pods, reservation = (
-                bound.pop((namespace, run.ref), []),
-                reserved.get((namespace, f"Workload/{run.kueue_workload}")),
-            )
+            pods = bound.pop((namespace, run.ref), ())
+            reservation = reserved.get((namespace, f"Workload/{run.kueue_workload}")) if run.kueue_workload else None
             if pods or reservation:
                 found.append((run, Allocation(self._held(run, pods, reservation), self._taken(pods))))
         return found
@@ -123,10 +125,12 @@ class QueueModel:
         return charges
 
     def _taken(self, pods: Sequence[Pod]) -> Taken:
-        taken: Taken = defaultdict(int)
+        taken: Taken = {}
         for pod in pods:
-            amounts = {PODS: 1, **pod.shape.requests}
-            for resource, faulty in self._snapshot.faulty_held_by(pod).items():
-                amounts[resource] = max(amounts.get(resource, 0) - faulty, 0)
-            taken[self._snapshot.nodes.position[pod.node or ""]] += self._packer.pack(amounts).amounts
+            node, requests = self._snapshot.nodes.position[pod.node or ""], pod.shape.requests
+            if faulty := self._snapshot.faulty_held_by(pod):
+                requests = requests.minus_floored(Resources(faulty))
+            if (size := self._sizes.get(requests)) is None:
+                size = self._sizes[requests] = self._packer.pack({PODS: 1, **requests}).amounts
+            taken[node] = taken.get(node, 0) + size
         return taken

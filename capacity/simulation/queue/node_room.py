@@ -101,11 +101,13 @@ class NodeRoom:
     def __init__(self, free: Sequence[int]) -> None:
         self._free = list(free)
         self._lacking: dict[int, NodeSet] = {}  # By screen.
+        self._failed: dict[int, tuple[int, ...]] = {}  # The same by node.
         self.steps = 0
 
     def clone(self) -> Self:
         other = copy(self)
         other._free, other._lacking, other.steps = self._free.copy(), self._lacking.copy(), 0
+        other._failed = self._failed.copy()
         return other
 
     def take(self, taken: Taken) -> None:
@@ -117,8 +119,8 @@ class NodeRoom:
         for node, amounts in taken.items():
             self._free[node] += amounts
             freed |= 1 << node
-        for screen in self._lacking:
-            self._lacking[screen] &= ~freed
+            for screen in self._failed.pop(node, ()):
+                self._lacking[screen] ^= 1 << node
         return freed
 
     def has_use_for(self, need: NodeNeed, nodes: NodeSet) -> bool:
@@ -171,6 +173,7 @@ class NodeRoom:
             for screen, screen_enough in pods.screens:
                 if not (self._free[node] - screen) & screen_enough:
                     lacking[screen] = lacking.get(screen, 0) | bit
+                    self._failed[node] = (*self._failed.get(node, ()), screen)
                     break
         self.steps += steps
         return not missing

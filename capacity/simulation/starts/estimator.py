@@ -161,11 +161,13 @@ class StartEstimator:
     def _moment(self, waiting: Sequence[WaitingWork], given: Mapping[str, StartNeeds]) -> tuple[QueueState, list[Run]]:
         """With the run of each holder. One that holds quota, and whose pods have yet to start, is a waiter."""
         now, model = self._history.now, self.model
-        running = [(run, held) for run, held in model.running if not _is_among(self._replaced, run.key, run.top_level)]
+        running, traits = model.running, dict(zip(map(id, self._history.runs), self._history.traits, strict=True))
+        if self._replaced:
+            running = [(run, held) for run, held in running if not _is_among(self._replaced, run.key, run.top_level)]
         unstarted = {id(work.run) for work in waiting if work.run and not work.run.started}
         held_by = {id(run): held for run, held in running if id(run) in unstarted}
         running = [(run, held) for run, held in running if id(run) not in unstarted]
-        holders = [RunningJob.of(run, held, now) for run, held in running]
+        holders = [RunningJob.of(run, traits[id(run)], held, now) for run, held in running]
         waiters = [
             work.waiter(given.get(work.key) or work.needs(model), held_by.pop(id(work.run), None)) for work in waiting
         ]

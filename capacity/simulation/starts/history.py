@@ -37,7 +37,9 @@ class RunFeatures(NamedTuple):
 
     @classmethod
     def of(cls, workload: Workload, owner: str | None, *, is_service: bool = False) -> "RunFeatures":
-        gpus = sum(gpus_in(each.shape.requests) * each.count for each in workload.pod_sets)
+        gpus = 0
+        for each in workload.pod_sets:
+            gpus += gpus_in(each.shape.requests) * each.count
         stem, queue = f"{workload.kind}/{_NUMBERED.sub('', workload.name)}", workload.queue and workload.queue.name
         return cls(workload.namespace, queue or "", owner or "", stem, gpus, workload.time_limit, is_service)
 

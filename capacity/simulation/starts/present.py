@@ -1,6 +1,6 @@
 """The work that runs and waits in a snapshot, as the simulation takes it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -71,7 +71,9 @@ def line_of(workload: Workload, snapshot: SchedulerSnapshot) -> str:
 def waiting_work(snapshot: SchedulerSnapshot) -> Iterator[WaitingWork]:
     cluster, runs = snapshot.cluster, {}
     for run in (run for run in cluster.runs if not run.finished):
-        runs[run.key] = runs[f"{run.workload.namespace}/Workload/{run.kueue_workload}"] = run
+        runs[run.key] = run
+        if run.kueue_workload:
+            runs[f"{run.workload.namespace}/Workload/{run.kueue_workload}"] = run
     for work in cluster.queued_workloads:
         keys = [f"{work.namespace}/{owner}" for owner in work.owners]
         workload, its_run = _of_queued(work), next(filter(None, map(runs.get, keys)), None)
@@ -129,13 +131,15 @@ def _other_pending(cluster: ClusterState) -> dict[tuple[str, str], list[Pod]]:
 
 
 def _of_pods(ref: str, pods: Sequence[Pod], cluster: ClusterState) -> Workload:
-    (kind, _, name), first, labels = ref.partition("/"), pods[0], {pod.shape: pod.labels for pod in pods}
-    counts = Counter(pod.shape for pod in pods)
+    (kind, _, name), first, alike = ref.partition("/"), pods[0], defaultdict(list)
+    for pod in pods:
+        alike[pod.shape].append(pod)
+    sets = [PodSet("", shape, len(own), len(own), labels=own[-1].labels, gang=None) for shape, own in alike.items()]
     return Workload(
         namespace=first.namespace,
         kind=kind,
         name=name,
-        pod_sets=tuple(PodSet("", shape, n, n, labels=labels[shape], gang=None) for shape, n in counts.items()),
+        pod_sets=tuple(sets),
         queue=queue_of(first, cluster),
         priority=first.shape.priority,
     )

@@ -31,12 +31,8 @@ class RunningJob(NamedTuple):
     allocation: Allocation
 
     @classmethod
-    def of(cls, run: Run, allocation: Allocation, now: float) -> "RunningJob":
-        traits, started = (
-            RunFeatures.of(run.workload, run.owner, is_service=run.is_service),
-            run.started or run.admitted,
-        )
-        deadline = run.deadline.timestamp() if run.deadline else None
+    def of(cls, run: Run, traits: RunFeatures, allocation: Allocation, now: float) -> "RunningJob":
+        started, deadline = run.started or run.admitted, run.deadline.timestamp() if run.deadline else None
         return cls(run.key, traits, min(started.timestamp(), now) if started else now, deadline, allocation)
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from capacity.cluster.nodes import HOSTNAME
 from capacity.cluster.topology import TopologyRequest
 from capacity.cluster.workloads import Workload
+from capacity.gc_pause import paused_gc
 from capacity.scheduling.filters import DEFAULT_FILTERS
 from capacity.scheduling.snapshot import SchedulerSnapshot
 from capacity.simulation.queue.events import StartNeeds
@@ -20,6 +21,7 @@ from capacity.simulation.whatif.result import WhatIfResult
 from capacity.simulation.whatif.workload_fit import FitContext, QueueOption, admissions
 
 
+@paused_gc()
 def start_of(
     answer: WhatIfResult,
     candidates: Sequence[Candidate],
@@ -39,7 +41,7 @@ def start_of(
     keys = [f"{each.workload.namespace}/{each.ref}" if each.ref else "" for each in candidates]
     replaced, since = set(filter(None, keys)), [estimator.waiting_since(key) if key else None for key in keys]
     changes_nodes = query.add_nodes or query.drain or query.drain_selector or query.lose
-    if changes_nodes or any(each.replaces for each in candidates) or estimator.knows_any(replaced):
+    if changes_nodes or any(each.replaces for each in candidates) or (replaced and estimator.knows_any(replaced)):
         estimator = estimator.after(context.snapshot, context.quotas, replaced)
     new = [_submitted(number, each, since[number], context, estimator) for number, each in enumerate(candidates)]
     held_up = {work.key: not judged.fits for (work, _), judged in zip(new, answer.workloads, strict=True)}
