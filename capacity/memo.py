@@ -13,6 +13,13 @@ class Memo:
 
     def __init__(self) -> None:
         self._tables: dict[str, tuple[object, dict[Any, tuple[Any, Any]]]] = {}
+        self._kept: dict[str, Any] = {}
+
+    def swap(self, name: str, value: T) -> T | None:
+        """Keeps the value for the next pass, and gives that of the last."""
+        before: T | None = self._kept.get(name)
+        self._kept[name] = value
+        return before
 
     def map(
         self,
@@ -37,6 +44,9 @@ class Memo:
 
 
 class _NoMemo(Memo):
+    def swap(self, name: str, value: T) -> None:
+        return None
+
     def map(self, name: str, compute: Callable[[K, V], T], items: Mapping[K, V], **_: object) -> list[T]:
         return [compute(key, item) for key, item in items.items()]
 

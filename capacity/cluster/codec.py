@@ -77,7 +77,7 @@ def _code_type(values: int) -> np.dtype[Any]:
 
 
 def _compressed(value: object) -> bytes:
-    return zlib.compress(msgspec.json.encode(value, enc_hook=lambda resources: dict(resources.items())), 1)
+    return zlib.compress(msgspec.json.encode(value, enc_hook=Resources.amounts), 1)
 
 
 def unpack(blob: bytes, on_growth: Callable[[int], None] = lambda _: None) -> ClusterState | None:

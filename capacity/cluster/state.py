@@ -120,6 +120,10 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
         """Whether an object of this kind that is not here can be said not to exist."""
         return kind not in self.unreadable_kinds and kind not in self.missing_kinds
 
+    def forget_lookups(self) -> None:
+        """Its indexes hold a state in a cycle, and the garbage collector is slow to free lists of all its pods."""
+        vars(self).clear()
+
     @cached_property
     def node_named(self) -> Mapping[str, Node]:
         return {node.name: node for node in self.nodes}

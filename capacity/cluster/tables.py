@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, count
 from typing import Any, Generic, TypeVar
 
@@ -26,6 +27,9 @@ class Key(Generic[V]):
     of: "Key[Any] | None" = None
     by_identity: bool = False  # For values that have no hash.
 
+    def column_of(self, found: Iterable[V]) -> "Column[V]":
+        return Column.by_identity(found) if self.by_identity else Column.of(found)
+
 
 @dataclass(frozen=True, eq=False)
 class Column(Generic[V]):
@@ -39,6 +43,18 @@ class Column(Generic[V]):
         code_of: dict[V, int] = defaultdict(count().__next__)
         codes = np.fromiter(map(code_of.__getitem__, found), np.int64)
         return cls(codes.astype(np.min_scalar_type(len(code_of))), list(code_of))
+
+    @classmethod
+    def by_identity(cls, found: Iterable[V]) -> "Column[V]":
+        ids = [*map(id, kept := [*found])]
+        return cls(Column.of(ids).codes, [*dict(zip(ids, kept, strict=True)).values()])
+
+    def renumbered(self) -> "Column[V]":
+        """As `of` would make it: with only the values in use, in order of first appearance."""
+        used = self.codes[np.sort(np.unique(self.codes, return_index=True)[1])]
+        numbers = np.zeros(len(self.values), np.min_scalar_type(len(used)))
+        numbers[used] = np.arange(len(used))
+        return Column(numbers[self.codes], [*map(self.values.__getitem__, used.tolist())])
 
     def mapped(self, read: Callable[[V], T]) -> "Column[T]":
         distinct = Column.of(map(read, self.values))
@@ -103,18 +119,31 @@ class Table(Generic[T]):
         self._stored = rows.columns if isinstance(rows, StoredRows) else {}
         self._columns: dict[Key[Any], Column[Any]] = {}
 
+    def take_columns_of(self, earlier: "Table[T]") -> None:
+        """Only the rows that are not the same object as one of its rows are read."""
+        if not earlier._rows:
+            return
+        order = np.argsort(earlier._ids)
+        was = order[np.searchsorted(earlier._ids, self._ids, sorter=order) % len(order)]
+        new = np.flatnonzero(earlier._ids[was] != self._ids)
+        for key, old in earlier._columns.items():
+            if not key.of:
+                both = key.column_of(chain(old.values, map(key.read, self.at(new))))
+                codes = both.codes[old.codes[was]]
+                codes[new] = both.codes[len(old.values) :]
+                self._columns[key] = Column(codes, both.values).renumbered()
+
+    @cached_property
+    def _ids(self) -> Numbers:
+        return np.fromiter(map(id, self._rows), np.int64)
+
     def column(self, key: Key[V]) -> Column[V]:
         if key not in self._columns:
             self._columns[key] = self._stored[key]() if key in self._stored else self._worked_out(key)
         return self._columns[key]
 
     def _worked_out(self, key: Key[V]) -> Column[V]:
-        if key.of:
-            return self.column(key.of).mapped(key.read)
-        if key.by_identity:
-            found = list(map(key.read, self._rows))
-            return Column(Column.of(map(id, found)).codes, [*dict(zip(map(id, found), found, strict=True)).values()])
-        return Column.of(map(key.read, self._rows))
+        return self.column(key.of).mapped(key.read) if key.of else key.column_of(map(key.read, self._rows))
 
     def at(self, rows: Numbers) -> list[T]:
         return list(map(self._rows.__getitem__, rows.tolist()))

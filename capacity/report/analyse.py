@@ -113,6 +113,8 @@ def analyse(cluster: ClusterState, past: PastReader | None = PastRuns, memo: Mem
     Whatever waits is always judged again, since one freed node can change any verdict.
     """
     with paused_gc():
+        if earlier := memo.swap("pods", cluster.pod_table):
+            cluster.pod_table.take_columns_of(earlier)
         snapshot = SchedulerSnapshot.of(cluster)
         figures = node_figures(snapshot, memo)
         snapshot.nodes.offers = [each.advertised for each in figures]  # Or every node would be read again.

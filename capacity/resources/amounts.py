@@ -90,6 +90,9 @@ class Resources(Mapping[str, int]):
     def items(self) -> ItemsView[str, int]:
         return self._amounts.items()
 
+    def amounts(self) -> dict[str, int]:
+        return self._amounts.copy()
+
     def amount(self, name: str) -> int:
         """The amount of one resource; zero if it is absent."""
         return self._amounts.get(name, 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -51,14 +52,15 @@ class ReplicaPlacer:
         for limit in rooms:
             if limit.per_node is not None:
                 per_node[limit.subject] = np.minimum(limit.per_node, per_node.get(limit.subject, limit.per_node))
-        self.room: Counts = np.clip(np.min(list(per_node.values()), axis=0), 0, MAX_PER_NODE) * fits
+        self.room: Counts = np.maximum(reduce(np.minimum, per_node.values(), fits * MAX_PER_NODE), 0)
         totals = {room.subject: room.total for room in rooms if room.total is not None}
         self.total = min([int(self.room.sum()), *totals.values()])
 
-        binding = {name: int(self.room[room == self.room].sum()) for name, room in per_node.items()}
-        binding |= {name: total + 1 for name, total in totals.items() if total == self.total}
-        # What stops the most copies, as far as that is a matter of room.
-        self.bottleneck = max(binding, key=binding.__getitem__) if self.total and not self._keys else None
+        self.bottleneck = None  # What stops the most copies, as far as that is a matter of room.
+        if self.total and not self._keys:
+            binding = {name: int(self.room @ (room == self.room)) for name, room in per_node.items()}
+            binding |= {name: total + 1 for name, total in totals.items() if total == self.total}
+            self.bottleneck = max(binding, key=binding.__getitem__)
 
     @property
     def is_coupled(self) -> bool:

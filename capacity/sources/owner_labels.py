@@ -6,6 +6,9 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 _JOBSET = "jobset.sigs.k8s.io/jobset-name"
+_ROLLOUT_HASH = "rollouts-pod-template-hash"
+_TRAIN_JOB_STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
+_RAY_ORIGIN = "ray.io/originated-from-crd"
 _KUBEFLOW_JOB = "training.kubeflow.org/job-name"
 _KUBEFLOW_OPERATORS = {
     "mpi-operator": "MPIJob",
@@ -42,26 +45,31 @@ _RULES = (
         ("Job", "JobSet", "Deployment", "StatefulSet", "LeaderWorkerSet", "PyTorchJob", "RayCluster", "RayJob"),
     ),
 )
-_LABELS = frozenset(rule.label for rule in _RULES)
+_LABELS = frozenset((_ROLLOUT_HASH, _TRAIN_JOB_STEP, _KUBEFLOW_JOB, _RAY_ORIGIN, *(rule.label for rule in _RULES)))
 
 
 def owner_by_labels(ref: str, labels: Mapping[str, str], created: datetime | None) -> str | None:
     """The owner of `ref`, a `Kind/name`. `labels` and `created` are those of a pod below it."""
     kind, _, name = ref.partition("/")
-    if kind == "ReplicaSet" and name.endswith(suffix := f"-{labels.get('rollouts-pod-template-hash')}"):
+    labelled = None if _LABELS.isdisjoint(labels) else _labelled_owner(kind, name, labels)
+    return labelled or (_cron_job(name, created) if kind == "Job" else None)
+
+
+def _labelled_owner(kind: str, name: str, labels: Mapping[str, str]) -> str | None:
+    if kind == "ReplicaSet" and name.endswith(suffix := f"-{labels.get(_ROLLOUT_HASH)}"):
         return f"Rollout/{name.removesuffix(suffix)}"
-    if kind == "JobSet" and "trainer.kubeflow.org/trainjob-ancestor-step" in labels:
+    if kind == "JobSet" and _TRAIN_JOB_STEP in labels:
         return f"TrainJob/{name}"
     operator = _KUBEFLOW_OPERATORS.get(labels.get("training.kubeflow.org/operator-name", ""))
     if kind in ("Pod", "Job") and operator and labels.get(_KUBEFLOW_JOB):
         return f"{operator}/{labels[_KUBEFLOW_JOB]}"
-    origin, origin_name = labels.get("ray.io/originated-from-crd"), labels.get("ray.io/originated-from-cr-name")
+    origin, origin_name = labels.get(_RAY_ORIGIN), labels.get("ray.io/originated-from-cr-name")
     if kind in ("RayCluster", "Job") and origin in ("RayJob", "RayService") and origin_name:
         return f"{origin}/{origin_name}"
-    for rule in () if _LABELS.isdisjoint(labels) else _RULES:
+    for rule in _RULES:
         if (kind == "Pod" or kind in rule.owns) and labels.get(rule.label):
             return f"{rule.kind}/{labels[rule.label]}"
-    return _cron_job(name, created) if kind == "Job" else None
+    return None
 
 
 def _cron_job(job: str, created: datetime | None) -> str | None:

@@ -48,19 +48,19 @@ class OwnerResolver:
             alike = pod.namespace, pod.workload or pod.name, id(pod.labels), pod.annotations, pod.group
             if (resolved := known.get(alike)) is None:
                 chain = self.chain(pod.namespace, pod.owner_or_self, pod.labels, pod.created)
-                self._note_person(pod.namespace, chain[-1], dict(pod.annotations), pod.labels)
+                if pod.annotations or not self._ranks.keys().isdisjoint(pod.labels):
+                    self._note_person(pod.namespace, chain[-1], dict(pod.annotations), pod.labels)
                 resolved = known[alike] = chain[1:], _gang(pod, chain), (pod.namespace, chain[-1])
             yield resolved
 
     def pods(self) -> list[Pod]:
-        """The pods, with `ancestors`, `gang` and `owner` filled in."""
-        people = self._people
-        return [
-            replace(pod, ancestors=ancestors, gang=gang, owner=people[top][1] if top in people else None)
-            if ancestors or gang or top in people
-            else pod
-            for pod, (ancestors, gang, top) in zip(self._pods, self._resolved, strict=True)
-        ]
+        """The pods, with `ancestors`, `gang` and `owner` filled in. One that has them right is the same object."""
+        people, found = self._people, []
+        for pod, (ancestors, gang, top) in zip(self._pods, self._resolved, strict=True):
+            owner = people[top][1] if people and top in people else None
+            is_right = pod.ancestors == ancestors and pod.gang == gang and pod.owner == owner
+            found.append(pod if is_right else replace(pod, ancestors=ancestors, gang=gang, owner=owner))
+        return found
 
     def chain(self, namespace: str, ref: str, labels: Mapping[str, str], created: datetime | None = None) -> Chain:
         """`labels` are those of a pod or a pod template below `ref`. They count where an owner was not read."""
@@ -189,4 +189,7 @@ def _gang(pod: Pod, chain: Chain) -> str | None:
 
 def run_of(chain: Chain) -> str:
     """The outermost owner that starts and ends as one: a JobSet, but a CronJob's Job."""
-    return next((ref for ref, above in pairwise(chain) if above.startswith(LAUNCHERS)), chain[-1])
+    for ref, above in pairwise(chain):
+        if above.startswith(LAUNCHERS):
+            return ref
+    return chain[-1]

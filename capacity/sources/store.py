@@ -1,5 +1,6 @@
+from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -21,12 +22,29 @@ from capacity.kube.registry import API_RESOURCES, ApiResource
 from capacity.kube.runs import RunReader
 from capacity.memo import NO_MEMO, Memo
 from capacity.sources import queued_workloads
-from capacity.sources.owners import OwnerResolver
+from capacity.sources.owners import Key, OwnerResolver
 from capacity.sources.release_defaults import with_release_defaults
 from capacity.sources.runs import runs_in
 from capacity.sources.version_skew import Release, skew_warnings
 
 _decode_named = Decoder(WireNamed)
+
+
+class _InOrder:
+    """One kind's objects by namespace and name. A reader gives None for one that is of no interest."""
+
+    _sort_key = "\0".join  # Strings sort in the same order as pairs, and quicker.
+
+    def __init__(self, found: Mapping[Key, Any]) -> None:
+        names, values = [*found], [*found.values()]
+        order = sorted(range(len(names)), key=[*map(self._sort_key, names)].__getitem__)
+        order = [at for at in order if values[at] is not None]
+        self._names, self.values = [*map(names.__getitem__, order)], [*map(values.__getitem__, order)]
+
+    def put(self, names: Key, value: object) -> None:
+        at = bisect_left(self._names, self._sort_key(names), key=self._sort_key)
+        span = slice(at, at + (self._names[at : at + 1] == [names]))
+        self._names[span], self.values[span] = ([], []) if value is None else ([names], [value])
 
 
 class ObjectStore:
@@ -35,6 +53,7 @@ class ObjectStore:
     def __init__(self) -> None:
         self._readers = {kind.name: kind.new_reader() for kind in API_RESOURCES}
         self._found: dict[str, dict[tuple[str, str], Any]] = {kind.name: {} for kind in API_RESOURCES}
+        self._in_order: dict[str, _InOrder] = {}  # By kind, from the last time that they were sorted.
         self._owners: dict[ApiResource, dict[tuple[str, str], OwnerObject]] = defaultdict(dict)
         self._owner_labels = site.settings.owner_labels
         self._read_run = RunReader()
@@ -42,6 +61,7 @@ class ObjectStore:
 
     def add(self, kind: ApiResource, raws: Iterable[bytes | msgspec.Raw], version: str = "") -> None:
         read, found = self._readers[kind.name], self._found[kind.name]
+        self._in_order.pop(kind.name, None)
         if kind.skip_invalid and not kind.any_version and version and version not in kind.versions:
             subject = f"{kind.resource} {version[:63]}"
             for raw in raws:
@@ -65,6 +85,7 @@ class ObjectStore:
         pods = self._pod_reader.array(array) or ()
         if not all(pod.name for pod in pods):
             return False
+        self._in_order.pop("Pod", None)
         self._found["Pod"].update({(pod.namespace, pod.name): pod for pod in pods})
         return bool(pods)
 
@@ -94,8 +115,9 @@ class ObjectStore:
     def apply(self, kind: ApiResource, raw: bytes | msgspec.Raw, version: str, *, is_deleted: bool) -> bool:
         """One event of a watch. Says whether anything changed that headroom reads, as a heartbeat does not."""
         metadata = _decode_named(raw).metadata
+        names, in_order = (metadata.namespace if kind.namespaced else "", metadata.name), self._in_order.get(kind.name)
         places: list[tuple[dict[Any, Any], object]] = [
-            (self._found[kind.name], (metadata.namespace if kind.namespaced else "", metadata.name)),
+            (self._found[kind.name], names),
             (self._owners[kind], (metadata.namespace, f"{kind.kind}/{metadata.name}")),
         ]
         if kind.skip_invalid:
@@ -104,6 +126,9 @@ class ObjectStore:
         if not is_deleted:
             self.add(kind, [raw], version)
         after = [held.get(key) for held, key in places]
+        if in_order:
+            in_order.put(names, after[0])
+            self._in_order[kind.name] = in_order
         # Resource maps are equal although one names a zero that the other lacks, as when a device plugin registers.
         return before != after or (kind.name == "Node" and repr(before) != repr(after))
 
@@ -114,6 +139,7 @@ class ObjectStore:
 
     def forget(self, kind: ApiResource) -> None:
         self._found[kind.name].clear()
+        self._in_order.pop(kind.name, None)
         self._owners.pop(kind, None)
         self._passed_over.pop(kind.name, None)
 
@@ -145,11 +171,11 @@ class ObjectStore:
         statuses = fields.pop("autoscaler_statuses")
         fields["node_groups"] = tuple(group for status in statuses for group in status.groups)
         fields["autoscaler_is_starting"] = any(status.starting for status in statuses)
-        pods = [_as_of(taken_at, pod) if pod.protected_until else pod for pod in pods]
         # In a fixed order, so that the order in which objects came makes no difference.
         owners = {key: each for kind in API_RESOURCES for key, each in sorted(self._owners.get(kind, {}).items())}
         resolver = OwnerResolver(owners, pods, self._owner_labels)
-        pods = resolver.pods()
+        pods = self._in_order["Pod"].values = resolver.pods()  # So that next time they are the same objects.
+        pods = [_as_of(taken_at, pod) if pod.protected_until else pod for pod in pods]
         finished = Counter([pod.namespace for pod in pods if pod.phase in FINISHED])
         groups = (each.group for kind in queued_workloads.POD_GROUPS for each in self._kept(kind))
         cluster = ClusterState(
@@ -168,11 +194,9 @@ class ObjectStore:
         return replace(cluster, queued_workloads=tuple(map(resolver.queued, cluster.queued_workloads)))
 
     def _kept(self, kind_name: str) -> tuple[Any, ...]:
-        """A reader gives None for an object that is of no interest."""
-        found = self._found[kind_name]
-        keys, values = [*map("\0".join, found)], [*found.values()]  # Strings sort in the same order, and quicker.
-        in_order = map(values.__getitem__, sorted(range(len(keys)), key=keys.__getitem__))
-        return tuple([value for value in in_order if value is not None])
+        if kind_name not in self._in_order:
+            self._in_order[kind_name] = _InOrder(self._found[kind_name])
+        return tuple(self._in_order[kind_name].values)
 
     def _notices(self) -> Iterator[ClusterWarning]:
         """One for each kind and cause, with the first case as its example."""

@@ -66,6 +66,7 @@ def take_snapshot(
             )
             if written:
                 written.starts_kept_until = kept_until
+            analysis.cluster.forget_lookups()
             del state, analysis, past  # So the first collection frees them. Once they are old, it could be hours.
     except Exception as error:
         if not isinstance(error, InputError if handed_in else OutOfOrderSnapshotError):
@@ -147,7 +148,8 @@ def store(
             )
             cluster.save(update_fields=["latest", "error"])
         if written:
-            written.snapshot, written.tables = snapshot.key, {model: each.rows for model, each in differences.items()}
+            written.tables = {model: each.note_saved() for model, each in differences.items()}
+            written.snapshot = snapshot.key
         return snapshot
 
 

@@ -34,7 +34,13 @@ def _without_nuls(text: bytes) -> bytes:
     return _NUL.sub(rb"\1\\ufffd", text) if b"\\u0000" in text else text
 
 
-Written = dict[str, tuple[str, object]]  # By key, a row's digest, and the row if it is at hand.
+@dataclass
+class Written:
+    """A table's current versions. A row that is the same object as one of these has not changed."""
+
+    digests: dict[str, str]  # By key.
+    rows: dict[int, object] = field(default_factory=dict)  # By identity, if this process wrote them.
+    keys: dict[int, str] = field(default_factory=dict)  # The same.
 
 
 @dataclass
@@ -55,31 +61,41 @@ class VersionDiff:
     ) -> None:
         self._model, self._cluster, self._time = model, cluster, analysis.cluster.taken_at
         self._current = model.objects.filter(cluster=cluster, until=FOREVER)
-        if (before := known) is None:
-            before = {key: (content, None) for key, content in self._current.values_list("key", "digest")}
-        self.rows: Written = {}
+        self._known = known = known or Written(dict(self._current.values_list("key", "digest")))
+        rows, key_of = model.rows_in(analysis)
+        self._rows = {id(row): row for row in rows}
+        self._keys = {at: storable(key_of(row)) for at, row in self._rows.items() if at not in known.rows}
+        self._gone = known.rows.keys() - self._rows.keys()
         self._new: list[tuple[str, str, bytes]] = []
-        for name, row in model.rows_in(analysis):
-            if (old := before.get(name)) and old[1] is row:
-                self.rows[name] = old
-                continue
-            key, text = name if old else storable(name), to_json(row)
-            self.rows[key] = (content := digest_of(text)), row
-            if key not in before or before[key][0] != content:
+        for at, key in self._keys.items():
+            if (content := digest_of(text := to_json(self._rows[at]))) != known.digests.get(key):
                 self._new.append((key, content, text))
-        self._ended = [*(before.keys() - self.rows.keys()), *(key for key, _, _ in self._new if key in before)]
+        outdated = {known.keys[at] for at in self._gone} if known.rows else known.digests.keys()
+        self._ended = [*(outdated - {*self._keys.values()}), *(key for key, _, _ in self._new if key in known.digests)]
+
+    def note_saved(self) -> Written:
+        """Brings what was known up to date, once the transaction has committed."""
+        known = self._known
+        for at in self._gone:
+            del known.keys[at]
+        for key in self._ended:
+            del known.digests[key]
+        known.digests |= {key: content for key, content, _ in self._new}
+        known.keys |= self._keys
+        known.rows = self._rows
+        return known
 
     def save(self) -> None:
         for keys in batches(self._ended):
             self._current.filter(key__in=keys).update(until=self._time)
         if self._new:
             names = "cluster_id", "since", "until", "key", "digest", "data", *self._own_columns(self._new[0][2])
-            insert(self._model._meta.db_table, names, self._rows())
+            insert(self._model._meta.db_table, names, self._values())
 
     def _own_columns(self, text: bytes) -> dict[str, object]:
         return self._model.columns_of(msgspec.json.decode(text))
 
-    def _rows(self) -> Iterator[tuple[object, ...]]:
+    def _values(self) -> Iterator[tuple[object, ...]]:
         same = self._cluster.pk, as_text(self._time), as_text(FOREVER)
         for key, content, text in self._new:
             clean = _without_nuls(text)

@@ -8,9 +8,11 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from capacity.cluster import keys
 from capacity.cluster.measurements import CardSample, GpuSamples
+from capacity.cluster.tables import Table
 from capacity.kube.registry import RESOURCE_OF_KIND
-from capacity.memo import NO_MEMO, Memo
+from capacity.memo import Memo
 from capacity.report.analyse import analyse
 from capacity.serialization import to_json
 from capacity.sources.demo import dcgm, demo_objects
@@ -33,11 +35,16 @@ class Followed:
         self.held = now
 
     def analysed(self, at=NOW, measure=lambda _: None):
-        """Checked against a pass without a memo."""
-        states = (self.store.cluster(at, memo=memo) for memo in (self.memo, NO_MEMO))
+        """Checked against a first pass over a new store."""
+        first = Followed()
+        first.change_to(map(json.loads, self.held.values()))
+        states = self.store.cluster(at, memo=self.memo), first.store.cluster(at)
         reused, fresh = (replace(state, gpu_samples=measure(state)) for state in states)
         reused, fresh = analyse(reused, None, self.memo), analyse(fresh, None)
         assert reused.cluster == fresh.cluster
+        for key in keys.OF_PODS:
+            own, anew = reused.cluster.pod_table.column(key), Table(reused.cluster.pods).column(key)
+            assert (own.codes.tolist(), own.values) == (anew.codes.tolist(), anew.values), key.name
         for name in {each.name for each in fields(fresh)} - {"cluster", "memo", "pending_analysis", "backlog"}:
             assert to_json(getattr(reused, name)) == to_json(getattr(fresh, name)), name
         assert to_json([*reused.pods]) == to_json([*fresh.pods])
@@ -91,8 +98,10 @@ RUNNING = pod("p", "a", gpus=1)
         ([node("a")], [node("a", extra={"example.com/fpga": 0})]),
         ([node("a"), *CLAIMED], [node("a"), *CLAIMED, HELD]),
         ([node("a"), *CLAIMED, HELD], [node("a"), *CLAIMED, HELD, pod("far", "gone", **using("c"))]),
+        ([], [RUNNING]),
+        ([RUNNING], []),
     ],
-    ids=["a node's domain", "a resource at zero", "a claim", "a claim's user"],
+    ids=["a node's domain", "a resource at zero", "a claim", "a claim's user", "the first pod", "the last pod"],
 )
 def test_a_change_beside_the_pods_is_seen(before, after):
     followed = Followed()

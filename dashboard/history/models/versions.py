@@ -1,8 +1,8 @@
 """Rows are stored as versions, so that storage grows with change and not with size times time."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, NamedTuple, Self, get_args
 
 from django.db import models
 
@@ -24,6 +24,19 @@ FOREVER = datetime(9999, 1, 1, tzinfo=UTC)
 _STATES = get_args(WorkloadState)
 _NEEDS_ACTION = models.Q(urgency__lte=1)  # Flagged or stuck.
 _BY_LIFETIME = models.Index("cluster", LifetimeClass(), "until", "since", name="past_%(class)s")
+
+
+class KeyedRows(NamedTuple):
+    """The key is asked only of the rows that are new, since to make every pod's would cost more than the rest."""
+
+    rows: Iterable[Any]
+    key_of: Callable[[Any], str]
+
+    @classmethod
+    def of(cls, by_key: Mapping[str, object]) -> Self:
+        """A row must never be under two keys, now or later."""
+        keys = {id(row): key for key, row in by_key.items()}
+        return cls(by_key.values(), lambda row: keys[id(row)])
 
 
 class Version(models.Model):
@@ -52,8 +65,7 @@ class Version(models.Model):
         return self.key
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        """Each row of this table, with its key."""
+    def rows_in(analysis: Analysis) -> KeyedRows:
         raise NotImplementedError
 
     @staticmethod
@@ -67,30 +79,30 @@ def _first_model(data: dict[str, Any]) -> str:
 
 class GpuVersion(Version):
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((row.key, row) for row in analysis.gpus)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.gpus, lambda row: row.key)
 
 
 class TopologyVersion(Version):
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((digest((row.key, row.level, row.domain)), row) for row in analysis.topology)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.topology, lambda row: digest((row.key, row.level, row.domain)))
 
 
 class NamespaceVersion(Version):
     namespace_column = "key"
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((row.name, row) for row in analysis.namespaces)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.namespaces, lambda row: row.name)
 
 
 class PlacementVersion(Version):
     """Apart from the namespaces that share it, so that a pod that starts does not rewrite them all."""
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return analysis.placements.items()
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows.of(analysis.placements)
 
 
 class NodeVersion(Version):
@@ -101,8 +113,8 @@ class NodeVersion(Version):
     unhealthy = models.BooleanField()
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((row.name, row) for row in analysis.nodes)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.nodes, lambda row: row.name)
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
@@ -135,8 +147,8 @@ class PodVersion(Version):
         ]
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((f"{row.namespace}/{row.name}", row) for row in analysis.pods)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.pods, lambda row: f"{row.namespace}/{row.name}")
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
@@ -153,8 +165,8 @@ class DeviceVersion(Version):
         indexes = [_BY_LIFETIME, models.Index(fields=["cluster", "node", "until"])]
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return {device_key(row): row for row in analysis.devices}.items()
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows.of({device_key(row): row for row in analysis.devices})
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
@@ -163,14 +175,14 @@ class DeviceVersion(Version):
 
 class FaultVersion(Version):
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return {row.key: row for row in analysis.faults}.items()
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows.of({row.key: row for row in analysis.faults})
 
 
 class StrandedVersion(Version):
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return {f"{row.node}/{row.key}": row for row in analysis.stranded}.items()
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows.of({f"{row.node}/{row.key}": row for row in analysis.stranded})
 
 
 class PendingVersion(Version):
@@ -185,8 +197,8 @@ class PendingVersion(Version):
     namespace_column = "namespace"
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((f"{row.namespace}/{row.name}", row) for row in analysis.pending_analysis.pods)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.pending_analysis.pods, lambda row: f"{row.namespace}/{row.name}")
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
@@ -197,8 +209,8 @@ class PendingVersion(Version):
 
 class DiagnosisVersion(Version):
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return analysis.pending_analysis.judgements.items()
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows.of(analysis.pending_analysis.judgements)
 
 
 class QueuedVersion(Version):
@@ -212,8 +224,8 @@ class QueuedVersion(Version):
     namespace_column = "namespace"
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return {queued_key(row): row for row in analysis.backlog.work}.items()
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows.of({queued_key(row): row for row in analysis.backlog.work})
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
@@ -244,8 +256,8 @@ class WorkloadVersion(Version):
         ]
 
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((row.key, row) for row in analysis.workloads)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.workloads, lambda row: row.key)
 
     @staticmethod
     def columns_of(data: dict[str, Any]) -> dict[str, object]:
@@ -257,14 +269,14 @@ class WorkloadVersion(Version):
 
 class PoolVersion(Version):
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return ((row.name, row) for row in analysis.pools)
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows(analysis.pools, lambda row: row.name)
 
 
 class NodeTemplateVersion(Version):
     @staticmethod
-    def rows_in(analysis: Analysis) -> Iterable[tuple[str, object]]:
-        return {digest(size_key(size)): size for size in analysis.sizes}.items()
+    def rows_in(analysis: Analysis) -> KeyedRows:
+        return KeyedRows.of({digest(size_key(size)): size for size in analysis.sizes})
 
 
 VERSIONED: tuple[type[Version], ...] = (
