@@ -10,10 +10,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from capacity.report.analyse import Analysis
 from capacity.report.devices import DeviceRow
 from capacity.report.nodes import GpuCounts, NodeRow
 from capacity.report.pods import HeldGpus, PodRow
-from capacity.report.topology import GpuLevel, TopologyRow, levels_of, rack_level
+from capacity.report.topology import GpuLevel, TopologyRow, in_tree_order, levels_of, rack_level
+from capacity.report.utilization import device_with_use
 
 MAX_CELLS_PER_NODE = 128
 
@@ -85,6 +87,17 @@ class CardMap(Struct, frozen=True):
 
 _DrawnNode = tuple[NodeRow | GpuHost, GpuCounts, list[MapCell]]
 _WorkloadPlaces = Mapping[tuple[str | None, str | None], int]  # By pod.
+
+
+def whole_card_map(analysis: Analysis) -> CardMap:
+    use = analysis.measured.cards if analysis.measured else {}
+    return card_map(
+        sorted(analysis.nodes, key=attrgetter("name")),
+        sorted((pod for pod in analysis.pods if pod.gpus), key=attrgetter("namespace", "name")),
+        (device_with_use(each, use) for each in analysis.devices),
+        in_tree_order(analysis.topology, analysis.gpus),
+        {(each.namespace, each.ref): each.owner for each in analysis.workloads if each.owner},
+    )
 
 
 def card_map(

@@ -47,7 +47,7 @@ class TextInside(Inside, KeyTextTransform):
     last_step = "->>"
 
 
-class _AsAscii(Func):
+class AsAscii(Func):
     template = "%(expressions)s"
 
     def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
@@ -57,7 +57,7 @@ class _AsAscii(Func):
 def in_any_case(field: str, lookup: "type[Lookup[Any]]", text: str) -> Q:
     """By the rules of a locale, Postgres would be much slower to change the case of a column."""
     if text.isascii() and "__" not in field:
-        return Q(lookup(_AsAscii(field), text))
+        return Q(lookup(AsAscii(field), text))
     return Q((f"{field}__{lookup.lookup_name}", text))
 
 

@@ -1,6 +1,7 @@
 """Taking a snapshot. It is stored whole or not at all, and a failure is a recorded gap, never a zero."""
 
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
@@ -16,12 +17,15 @@ from capacity.errors import InputError
 from capacity.gc_pause import paused_gc
 from capacity.memo import NO_MEMO
 from capacity.report.analyse import Analysis, analyse
+from capacity.report.gpu_map import whole_card_map
+from capacity.serialization import to_json
 from capacity.sources.dcgm import with_gpu_use
 from capacity.times import iso
 from dashboard.config.prometheus import prometheus_for
 from dashboard.history import demand, ledger, series
+from dashboard.history.current_pods import update_current_pods
 from dashboard.history.faults import FaultDiff
-from dashboard.history.models import VERSIONED, Cluster, LatestUtilization, Snapshot, StateCache
+from dashboard.history.models import VERSIONED, Cluster, LatestGpuMap, LatestUtilization, Snapshot, StateCache
 from dashboard.history.node_templates import with_known_templates
 from dashboard.history.runs import RunDiff
 from dashboard.history.starts import past_runs, save_starts, starts_kept_until
@@ -113,6 +117,7 @@ def store(
 ) -> Snapshot:
     """With `written`, rows are compared with those that this process stored last, and not with the database's."""
     taken_at, blob = analysis.cluster.taken_at, pack(analysis.cluster)  # Before any lock is held.
+    gpu_map = zlib.compress(to_json(whole_card_map(analysis)), 1)
     while True:
         latest, previous = _latest_before(cluster, taken_at), cluster.recorded
         faults = FaultDiff(cluster, analysis)
@@ -127,10 +132,12 @@ def store(
                 continue
             for difference in differences.values():
                 difference.save()
+            update_current_pods(cluster, latest, taken_at)
             faults.save()
             if record_history:
                 record_history()
             StateCache(cluster=cluster, taken_at=taken_at, data=blob).save()
+            LatestGpuMap(cluster=cluster, taken_at=taken_at, data=gpu_map).save()
             save_starts(cluster, taken_at, None if keeps_starts else analysis.starts)
             if analysis.measured:
                 use = LatestUtilization(cluster=cluster, taken_at=taken_at, **storable(analysis.measured))
@@ -142,6 +149,7 @@ def store(
                 taken_at=taken_at,
                 ok=True,
                 interim=interim,
+                has_current_pods=True,
                 seconds=time.monotonic() - started,
                 totals=storable(analysis.totals),
                 notices=storable(analysis.notices),

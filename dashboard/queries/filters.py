@@ -21,9 +21,7 @@ from capacity.report.gpus import GpuRow
 from capacity.report.queued_verdicts import QueuedVerdict
 from capacity.scheduling.diagnosis import Verdict
 from dashboard.history.expressions import Inside, LargestOfGpus, TextInside, in_any_case, stored_text, stored_value
-from dashboard.history.models import (
-    TopologyVersion,
-)
+from dashboard.history.models import TopologyVersion
 from dashboard.queries.parameters import ORDERING, SEARCH, QueryFields, SortKeys, Words
 from dashboard.queries.view import ClusterView
 
@@ -261,6 +259,16 @@ class PodFilters(GpuListFilters):
         return rows.filter(
             Q(workload=holder) | (Q(workload="", key__endswith=f"/{own_name}") if kind == "Pod" else Q())
         )
+
+
+class CurrentPodFilters(Filters):
+    """Those of PodFilters that need no `data`."""
+
+    columns = {"name": "key"} | {name: name for name in ("namespace", "node", "gpus", "created")}
+    computed = {"name": F("name"), "requests.cpu": F("cpu"), "requests.memory": F("memory")}
+
+    def by_search(self, rows: Rows, name: str, words: list[str]) -> Rows:
+        return rows.filter(*(Q(words__contains=w.upper()) if w.isascii() else Q(words__icontains=w) for w in words))
 
 
 class DeviceFilters(Filters):

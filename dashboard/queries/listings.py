@@ -30,6 +30,7 @@ from dashboard.history.models import (
 )
 from dashboard.queries.cache import cached_query
 from dashboard.queries.filters import (
+    CurrentPodFilters,
     DeviceFilters,
     Filters,
     GpuFilters,
@@ -41,6 +42,7 @@ from dashboard.queries.filters import (
     QueuedFilters,
     Rows,
 )
+from dashboard.queries.parameters import ORDERING, parse
 from dashboard.queries.view import ClusterView
 
 
@@ -110,11 +112,19 @@ class StoredRows:
 class PodListing(Listing):
     def select(self, view: ClusterView, given: Mapping[str, Any]) -> StoredRows:
         used = {name for name in self.filters.query() if given.get(name)} - {"ordering"}
-        current = None
+        is_all = view.scope.is_whole and not used
+        return StoredPods(self, view, self.versions(view, given), self._current(view, given, used), is_all=is_all)
+
+    def _current(self, view: ClusterView, given: Mapping[str, Any], used: set[str]) -> Rows | None:
+        """A quicker way to the same ids, which is right only while the view's snapshot is the latest."""
+        order = {key for key, _ in parse(ORDERING, given)["ordering"] or ()}
+        is_indexed, known = not used and order <= {"gpus"}, {*CurrentPodFilters.columns, *CurrentPodFilters.computed}
+        if view.current_pods is not None and used <= {"search"} and order <= known and not is_indexed:
+            return CurrentPodFilters(given, view.current_pods).rows()
         # With another filter, the database would walk all rows in order rather than use that filter's index.
         if view.scope.is_whole and used <= {"model", "gpu_kind"}:
-            current = self.filters(given, view.current_versions(self.model), view=view).rows()
-        return StoredPods(self, view, self.versions(view, given), current, is_all=view.scope.is_whole and not used)
+            return self.filters(given, view.current_versions(self.model), view=view).rows()
+        return None
 
 
 class StoredPods(StoredRows):

@@ -33,6 +33,7 @@ from dashboard.history.lifetimes import valid_in_the_past
 from dashboard.history.models import (
     FOREVER,
     Cluster,
+    CurrentPod,
     DiagnosisVersion,
     GpuVersion,
     LatestStarts,
@@ -160,6 +161,12 @@ class ClusterView:
     def current_versions(self, model: type[Version]) -> QuerySet[Any]:
         """An index counts and orders these. They are its `versions` if it `is_still_latest` after they were read."""
         return model.objects.filter(self.scope.of_versions(model), cluster=self.cluster, until=FOREVER)
+
+    @property
+    def current_pods(self) -> QuerySet[Any] | None:
+        """The same of pods, without `data` and quicker to go through. An index serves a reader of some namespaces."""
+        is_known = self.snapshot.has_current_pods and self.scope.is_whole
+        return CurrentPod.objects.filter(cluster=self.cluster) if is_known else None
 
     def is_still_latest(self) -> bool:
         return Cluster.objects.filter(pk=self.cluster.pk, latest=self.snapshot.pk).exists()

@@ -25,6 +25,8 @@ from dashboard.access.roles import ADMIN, Role
 from dashboard.access.users import add_user
 from dashboard.history.models import (
     Cluster,
+    CurrentPod,
+    LatestGpuMap,
     LatestStarts,
     LatestUtilization,
     LedgerDay,
@@ -45,7 +47,7 @@ pytestmark = pytest.mark.any_database
 
 NUMBERS = {"mine": 9001, "theirs": 9002, "preset": 9003}
 # These change only with a new snapshot.
-_BULKY = (Version, Series, Point, LedgerDay, StateCache, LatestStarts, LatestUtilization)
+_BULKY = (Version, Series, Point, LedgerDay, StateCache, CurrentPod, LatestGpuMap, LatestStarts, LatestUtilization)
 OPEN_TO_ALL = {"login", "oidc", "oidc-callback", "unsubscribe"}
 # Even an admin finds no namespace's name in these. In every other route the data must put one, or the search is idle.
 WITHOUT_NAMES = {

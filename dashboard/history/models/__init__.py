@@ -1,6 +1,14 @@
 from dashboard.history.models.aggregates import DemandSample, NamespaceTeam, WaitDay
 from dashboard.history.models.budgets import Budget
-from dashboard.history.models.clusters import Cluster, LatestStarts, LatestUtilization, Snapshot, StateCache
+from dashboard.history.models.clusters import (
+    Cluster,
+    LatestGpuMap,
+    LatestStarts,
+    LatestUtilization,
+    Snapshot,
+    StateCache,
+)
+from dashboard.history.models.current_pods import CurrentPod
 from dashboard.history.models.faults import FaultRecord
 from dashboard.history.models.runs import RunRecord
 from dashboard.history.models.series import LedgerDay, Point, Series
@@ -31,12 +39,14 @@ __all__ = [
     "VERSIONED",
     "Budget",
     "Cluster",
+    "CurrentPod",
     "DemandSample",
     "DeviceVersion",
     "DiagnosisVersion",
     "FaultRecord",
     "FaultVersion",
     "GpuVersion",
+    "LatestGpuMap",
     "LatestStarts",
     "LatestUtilization",
     "LedgerDay",

@@ -102,6 +102,8 @@ class Snapshot(models.Model):
     # Taken between two intervals to show a change. It adds nothing to history, and is soon deleted unless `linked`.
     interim = models.BooleanField(default=False, db_default=False)
     linked = models.BooleanField(default=False, db_default=False)  # From a message.
+    # Whether CurrentPod was brought up to it. A worker of an earlier release may still run during an upgrade.
+    has_current_pods = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         indexes = [models.Index(fields=["cluster", "taken_at"])]
@@ -125,6 +127,17 @@ class Snapshot(models.Model):
 
 class StateCache(models.Model):
     """The latest snapshot's whole Cluster, for the what-if. Deleting it loses nothing but that."""
+
+    cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
+    taken_at = models.DateTimeField()
+    data = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.cluster} at {self.taken_at}"
+
+
+class LatestGpuMap(models.Model):
+    """The latest snapshot's CardMap for readers of the whole cluster, as compressed JSON."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True)
     taken_at = models.DateTimeField()

@@ -10,6 +10,7 @@ from django.shortcuts import redirect
 from capacity.report.workloads import WorkloadFacts
 from dashboard.history.expressions import in_any_case
 from dashboard.queries.cache import cached_query
+from dashboard.queries.filters import CurrentPodFilters, Rows
 from dashboard.queries.large_reads import reading_place
 from dashboard.queries.listings import NAMESPACES, NODES, PENDING, PODS, POOLS, QUEUED, Listing
 from dashboard.queries.view import ClusterView
@@ -66,12 +67,19 @@ def _finished(view: ClusterView, words: Sequence[str], *, of_any_age: bool) -> C
 
 def _nearest(listing: Listing, view: ClusterView, words: Sequence[str]) -> Sequence[Any]:
     """The very name first, and then the shortest. One more than is shown tells that there are more."""
-    rows = view.versions(listing.model).filter(*(in_any_case("key", IContains, word) for word in words))
-    rows = rows.exclude(node="") if listing is PODS else rows
-    rows = rows.exclude(kind="Pod") if listing is WORKLOADS else rows  # Those are found as pods.
     is_named = in_any_case("key", IExact, words[0]) | in_any_case("key", IEndsWith, f"/{words[0]}")
-    rows = rows.order_by(Case(When(is_named, then=0), default=1), Length("key"), "key")
-    return listing.with_ids(view, cached_query(view, rows.values_list("pk", flat=True)[: SHOWN + 1]))
+
+    def first_ids(rows: Rows) -> Rows:
+        rows = rows.filter(*(in_any_case("key", IContains, word) for word in words))
+        rows = rows.exclude(node="") if listing is PODS else rows
+        rows = rows.exclude(kind="Pod") if listing is WORKLOADS else rows  # Those are found as pods.
+        rows = rows.order_by(Case(When(is_named, then=0), default=1), Length("key"), "key")
+        return rows.values_list("pk", flat=True)[: SHOWN + 1]
+
+    current = None
+    if listing is PODS and view.current_pods is not None:
+        current = first_ids(CurrentPodFilters({"search": " ".join(words)}, view.current_pods).rows())
+    return listing.with_ids(view, cached_query(view, first_ids(view.versions(listing.model)), current=current))
 
 
 def _named(found: Mapping[str, Sequence[Any]], text: str) -> list[tuple[str, Any]]:

@@ -1,7 +1,10 @@
+import random
 import threading
 from datetime import timedelta
 
 from capacity.background import in_background
+from dashboard.history import ingest
+from dashboard.history.models import CurrentPod
 from dashboard.queries import listings
 from dashboard.queries.listings import PODS, StoredPods
 from dashboard.queries.scope import Scope
@@ -30,6 +33,32 @@ def test_pages_and_counts_of_pods_agree_with_the_whole_list(store, monkeypatch):
         assert [*map(len, found)] == counts
         for rows in found:
             assert [row for start in range(0, 12, 3) for row in rows[start : start + 3]] == list(rows)
+
+
+def test_the_copies_of_current_pods_sort_and_search_as_their_versions_do(store, monkeypatch):
+    dice, pods = random.Random(0), {}
+    for hour in range(5):
+        for name in dice.sample("abcdefghijkl", 6):
+            born = {"creationTimestamp": dice.choice([None, "2024-01-02T00:00:00Z", "2024-10-01T00:00:00Z"])}
+            size = dice.choice([None, "100m", 2, 10]), dice.choice([None, "9Mi", "64Gi"]), dice.randrange(3)
+            where = {"namespace": dice.choice(["ml", "web"]), "owner": dice.choice([None, "Job/x", "Job/y"])}
+            pods[name] = pod(name, dice.choice(["n", None]), *size, metadata=born, **where)
+        del pods[dice.choice(sorted(pods))]
+        store(node("n", 99, gpus=64), pod("elsewhere", "n", cpu=hour + 1), hours=hour, name="other")
+        with monkeypatch.context() as patch:
+            if hour == 2:  # As a worker of an earlier release would.
+                patch.setattr(ingest, "update_current_pods", lambda *_: None)
+            cluster = store(node("n", 99, gpus=64), *pods.values(), hours=hour)
+        if hour == 2:
+            cluster.snapshots.update(has_current_pods=False)
+            cluster.refresh_from_db()
+        else:
+            assert sorted(CurrentPod.objects.filter(cluster=cluster).values_list("name", flat=True)) == sorted(pods)
+        view = ClusterView.of(cluster, Scope(None))
+        for key in ("name", "namespace", "node", "workload", "gpus", "created", "requests.cpu", "requests.memory"):
+            for given in ({"ordering": key}, {"ordering": f"-{key}", "search": "job/X"}):
+                rows = PODS.select(view, given)
+                assert rows[:20] == list(rows)
 
 
 def test_a_slow_list_of_pods_holds_up_no_other(store, monkeypatch):
