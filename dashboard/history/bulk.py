@@ -1,11 +1,12 @@
-"""Inserting many rows. Making a model of each would take ten times as long as the database does."""
+"""Inserting and grouping many rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Any
 
-from django.db import connection
+from django.db import connection, transaction
 
 _MOST_VALUES = 999  # In one statement, in every version of SQLite.
 
@@ -16,7 +17,7 @@ def as_text(time: datetime | None) -> str | None:
 
 
 def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """JSON and times must be text already."""
+    """JSON and times must be text already. Making a model of each row would take ten times as long."""
     into = f"{table} ({', '.join(map(connection.ops.quote_name, columns))})"
     with connection.cursor() as cursor:
         if connection.vendor != "postgresql":
@@ -29,3 +30,15 @@ def insert(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) ->
         with connection.wrap_database_errors, cursor.copy(f"COPY {into} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+
+@contextmanager
+def room_to_group() -> Iterator[None]:
+    """Postgres expects a group for every few rows, and would sort them on disk rather than hash them."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL work_mem = '64MB'; SET LOCAL enable_sort = off")
+        cursor.execute("SET LOCAL cursor_tuple_fraction = 1")  # Or it reads all of them, in the order of an index.
+        yield

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from datetime import UTC, date
 from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import F, Max, Min, Q, QuerySet, Sum, Value
 from django.db.models.functions import Greatest, Least
 
@@ -17,7 +16,7 @@ from capacity.serialization import to_json
 from capacity.timeseries.chargeback.line_items import LineTotals
 from capacity.timeseries.chargeback.workload_lines import MEASURED, STATED, WorkloadKey
 from capacity.timeseries.time_range import DAY, TimeRange, midnight
-from dashboard.history.bulk import insert
+from dashboard.history.bulk import insert, room_to_group
 from dashboard.history.models import Cluster, LedgerDay, UsageDay, WorkloadSpan, WorkloadWait
 from dashboard.history.versions import BATCH
 from dashboard.history.workload_ledger import covered_until
@@ -42,7 +41,7 @@ def totals_of(cluster: Cluster, period: TimeRange, part: LedgerPart, condition: 
     whole = _added_up(cluster, period)
     ends = (TimeRange(period.start, whole.start), TimeRange(whole.end, period.end)) if whole.seconds else (period,)
     of_cpu, without_gpus = Q(what=CPU), Q(gpu="")
-    with _room_to_group():
+    with room_to_group():
         if whole.seconds:
             days = Q(day__gte=whole.start.date(), day__lt=whole.end_day)
             _add_days(totals, UsageDay.objects.filter(own, days, part=_name_of(part)))
@@ -96,18 +95,6 @@ def _added_up(cluster: Cluster, period: TimeRange) -> TimeRange:
         return period.until(period.start)
     start = midnight(period.start.date()) + (period.start != midnight(period.start.date())) * DAY
     return TimeRange(max(start, midnight(first)), min(midnight(period.end.date()), midnight(last) + DAY))
-
-
-@contextmanager
-def _room_to_group() -> Iterator[None]:
-    """Postgres expects a group for every few spans, and would sort them on disk rather than hash them."""
-    if connection.vendor != "postgresql":
-        yield
-        return
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL work_mem = '64MB'; SET LOCAL enable_sort = off")
-        cursor.execute("SET LOCAL cursor_tuple_fraction = 1")  # Or it reads all of them, in the order of an index.
-        yield
 
 
 def add_spans(

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import Case, Count, Expression, FloatField, Q, QuerySet, TextField, Value, When
+from django.db.models import Count, Expression, QuerySet, TextField, Value
 from django.db.models.functions import Cast, Coalesce, Concat, NullIf
-from django.db.models.lookups import Exact
 
 from capacity.errors import FieldError
 from capacity.report.diff import (
     MOVERS,
     ChangeRow,
-    GpuFacts,
     Holding,
     NeverFit,
     NodeFacts,
@@ -30,12 +28,12 @@ from capacity.report.diff import (
 )
 from capacity.report.namespaces import NamespaceRequests
 from capacity.report.pods import HeldGpus
-from capacity.report.workloads import WAITING, WorkloadFacts
+from capacity.report.workloads import WorkloadFacts
 from capacity.resources import Resources
-from capacity.resources.names import CPU, MEMORY
 from capacity.serialization import decode_hook, from_plain
 from capacity.times import iso
 from capacity.wording.changes import worded_change
+from dashboard.history.bulk import room_to_group
 from dashboard.history.expressions import Inside, TextInside
 from dashboard.history.models import (
     NamespaceVersion,
@@ -54,23 +52,22 @@ from dashboard.queries.workloads import TOP_LEVEL, has_workloads
 T = TypeVar("T")
 Versions = QuerySet[Any]
 DEFAULT_SPAN = timedelta(days=1)
+_NODE_DECODER = msgspec.json.Decoder(NodeFacts, dec_hook=decode_hook)
 
-# The versions of the workloads that moved the most, in the order of `workload_changes`. Only a version's first kind
-# of GPU is seen here, so those of workloads that hold several are all given.
+# The versions of the workloads that moved the most, in the order of `workload_changes`, and of all that hold several
+# kinds of GPU. A workload has at most one version on each side.
 _MOVERS = """
-    WITH by_kind AS (
-        SELECT key, MIN(id) AS one, MAX(id) AS other, MAX(second) AS second,
-            SUM(sign * held) AS held, SUM(sign * cpu) AS cpu, SUM(sign * memory) AS memory
-        FROM ({ended} UNION ALL {begun}) AS versions GROUP BY key, model, part
-    ), moves AS (
-        SELECT key, MIN(one) AS one, MAX(other) AS other, MAX(second) AS second,
-            SUM(ABS(held)) AS held, ABS(ROUND(SUM(cpu) * 1000)) AS cpu, ABS(SUM(memory)) AS memory
-        FROM by_kind WHERE held <> 0 OR cpu <> 0 OR memory <> 0 OR second > 0 GROUP BY key
+    WITH moves AS (
+        SELECT key, MIN(id) AS one, MAX(id) AS other, COUNT(held_kind) = COUNT(*) AS is_ranked,
+            CASE WHEN MIN(held_kind) = MAX(held_kind) THEN ABS(SUM(sign * held_gpus)) ELSE SUM(held_gpus) END AS gpus,
+            ABS(SUM(sign * held_millicores)) AS cpu, ABS(SUM(sign * held_memory)) AS memory
+        FROM ({ended} UNION ALL {begun}) AS versions GROUP BY key
+    ), moved AS (
+        SELECT * FROM moves WHERE gpus + cpu + memory > 0 OR NOT is_ranked
     ), largest AS (
-        SELECT one, other FROM moves WHERE second = 0
-        ORDER BY held DESC, cpu DESC, memory DESC, key LIMIT {most}
+        SELECT one, other FROM moved WHERE is_ranked ORDER BY gpus DESC, cpu DESC, memory DESC, key LIMIT {most}
     )
-    SELECT one, other FROM largest UNION ALL SELECT one, other FROM moves WHERE second > 0
+    SELECT one, other FROM largest UNION ALL SELECT one, other FROM moved WHERE NOT is_ranked
 """
 
 
@@ -126,14 +123,12 @@ def _json(name: str) -> Cast:
 
 
 def _nodes(*sides: Versions) -> Iterator[dict[str, NodeFacts]]:
-    sizes, counts = _decoder(Resources), _decoder(list[GpuFacts])
-    parts = [*map(_json, ("allocatable", "gpus", "autoscaled"))]
-    before, after = ({*side.values_list("key", "pool", "state", *parts)} for side in sides)
-    for rows in (before - after, after - before):
-        yield {
-            name: NodeFacts(name, pool or None, state, sizes(allocatable), counts(gpus), autoscaled == "true")
-            for name, pool, state, allocatable, gpus, autoscaled in rows
-        }
+    """Those whose facts may differ. Most versions differ only in what pods request."""
+    before, after = ({facts or pk: pk for facts, pk in side.values_list("facts", "pk")} for side in sides)
+    for own, other in ((before, after), (after, before)):
+        found = (NodeVersion.objects.filter(pk__in=ids) for ids in batches([own[each] for each in own.keys() - other]))
+        texts = (row for rows in found for row in rows.values_list("key", Cast("data", TextField())))
+        yield {key: _NODE_DECODER.decode(text) for key, text in texts}
 
 
 def _requests(side: Versions) -> list[Request]:
@@ -169,7 +164,7 @@ def _of_movers(then: ClusterView, ended: Versions, begun: Versions) -> list[list
         (before, some), (after, others) = _figures(ended, -1), _figures(begun, 1)
     except EmptyResultSet:  # The reader may see no namespace.
         return [[], []]
-    with connection.cursor() as cursor:
+    with room_to_group(), connection.cursor() as cursor:
         cursor.execute(_MOVERS.format(ended=before, begun=after, most=MOVERS), (*some, *others))
         found = [*{pk for pair in cursor.fetchall() for pk in pair}]
     sides: list[list[Holding]] = [[], []]
@@ -182,18 +177,5 @@ def _of_movers(then: ClusterView, ended: Versions, begun: Versions) -> list[list
 
 
 def _figures(side: Versions, sign: int) -> tuple[str, Sequence[Any]]:
-    def number(*path: str) -> Coalesce:
-        return Coalesce(Cast(Inside.data(*path), FloatField()), 0.0)
-
-    # Columns spare most rows a look into their `data`.
-    unit, profile = (TextInside.data("gpus", "0", name) for name in ("unit", "profile"))
-    rows = side.values(
-        *("id", "key", "model"),
-        sign=Value(sign),
-        part=Case(When(~Q(model="") & ~Q(Exact(unit, "card")), then=Concat(unit, profile)), output_field=TextField()),
-        held=Case(When(state__in=WAITING, then=number("requested_gpus")), default=Cast("gpus", FloatField())),
-        second=Case(When(gpus__gt=1, then=number("gpus", "1", "requested")), default=0.0),
-        cpu=number("requested", CPU),
-        memory=number("requested", MEMORY),
-    )
-    return rows.query.sql_with_params()
+    held = "held_kind", "held_gpus", "held_millicores", "held_memory"
+    return side.values("id", "key", *held, sign=Value(sign)).query.sql_with_params()

@@ -1,5 +1,6 @@
 """Rows are stored as versions, so that storage grows with change and not with size times time."""
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple, Self, get_args
@@ -9,11 +10,13 @@ from django.db import models
 from capacity.cluster.pools import size_key
 from capacity.report.analyse import Analysis
 from capacity.report.devices import device_key
+from capacity.report.diff import NodeFacts
 from capacity.report.pending import urgency
 from capacity.report.queued import queued_key
 from capacity.report.workloads import WorkloadState
+from capacity.resources.names import CPU, MEMORY
 from capacity.resources.quantity import LARGEST
-from capacity.serialization import digest
+from capacity.serialization import digest, from_plain
 from dashboard.history.bulk import as_text
 from dashboard.history.expressions import OwnName
 from dashboard.history.lifetimes import LifetimeClass
@@ -111,6 +114,7 @@ class NodeVersion(Version):
     model = models.TextField()
     free_gpus = models.BigIntegerField()  # Of the kind that has the most free, without the faulty ones.
     unhealthy = models.BooleanField()
+    facts = models.CharField(max_length=24, db_default="")  # The digest of its NodeFacts. Older rows have none.
 
     @staticmethod
     def rows_in(analysis: Analysis) -> KeyedRows:
@@ -121,7 +125,7 @@ class NodeVersion(Version):
         free = max((gpus["free"] - gpus["faulty"] for gpus in data["gpus"]), default=0)
         unhealthy = any(gpus["unhealthy"] for gpus in data["gpus"])
         names = {"pool": data["pool"] or "", "state": data["state"], "model": _first_model(data)}
-        return names | {"free_gpus": free, "unhealthy": unhealthy}
+        return names | {"free_gpus": free, "unhealthy": unhealthy, "facts": digest(from_plain(data, NodeFacts))}
 
 
 class PodVersion(Version):
@@ -244,6 +248,11 @@ class WorkloadVersion(Version):
     urgency = models.SmallIntegerField()
     model = models.TextField()
     gpus = models.BigIntegerField()  # Those that it holds, and those that it waits for.
+    # What it holds, by which changes are ranked. `held_kind` is a checksum, or null if it holds several kinds of GPU.
+    held_kind = models.BigIntegerField(null=True)
+    held_gpus = models.FloatField(db_default=0)
+    held_millicores = models.FloatField(db_default=0)
+    held_memory = models.FloatField(db_default=0)
 
     FLAGGED, STUCK = 0, 1  # The first two values of `urgency`.
     NEEDS_ACTION = _NEEDS_ACTION
@@ -264,7 +273,18 @@ class WorkloadVersion(Version):
         same = {name: data[name] for name in ("namespace", "kind", "name", "state", "flagged")}
         rank = [data["flagged"], data["stuck"], *(data["state"] == state for state in _STATES)].index(True)
         gpus = min(data["requested_gpus"] + data["pending_gpus"], LARGEST)
-        return same | {"owner": data["owner"] or "", "urgency": rank, "model": _first_model(data), "gpus": gpus}
+        own = {"owner": data["owner"] or "", "urgency": rank, "model": _first_model(data), "gpus": gpus}
+        return same | own | _held(data)
+
+
+def _held(workload: dict[str, Any]) -> dict[str, object]:
+    kinds = {(each["model"], each["unit"], each["profile"]) for each in workload["gpus"] if each["requested"]}
+    return {
+        "held_kind": zlib.crc32(repr(kinds).encode()) if len(kinds) <= 1 else None,
+        "held_gpus": float(sum(each["requested"] for each in workload["gpus"])),
+        "held_millicores": float(round(workload["requested"].get(CPU, 0) * 1000)),
+        "held_memory": float(workload["requested"].get(MEMORY, 0)),
+    }
 
 
 class PoolVersion(Version):
