@@ -227,7 +227,8 @@ def nodes_with_faulty_gpus(cluster: ClusterState) -> Iterator[tuple[NodeGpus, No
         own = samples.get(node.name, ())
         if not (own or node.bad_conditions or node.devices or cards_of(node)):
             continue
-        signals = (node.bad_conditions, *(card.signals for card in own), *map(taint_signals, node.devices))
+        tainted = [device for device in node.devices if device.taints]
+        signals = (node.bad_conditions, *(card.signals for card in own), *map(taint_signals, tainted))
         if any(map(is_fatal, signals)) or not all(card.health for card in cards_of(node) or ()):
             gpus = node_gpus(node, cluster)
             if (health := node_health(gpus, own, cluster)).covered:

@@ -53,15 +53,16 @@ def _of_card(uuid: str, samples: Sequence[CardSample]) -> tuple[list[CardSignal]
 
 def _from_dra(gpus: NodeGpus, samples: Sequence[CardSample], cluster: ClusterState) -> Iterator[MonitoredGpu]:
     is_quiet = not (samples or gpus.node.bad_conditions or any(device.taints for device in gpus.node.devices))
+    holding = cluster.claims_holding
     for device, kind in gpus.inventory.dra_gpus:
-        if not (samples or device.taints or device.id in cluster.claims_holding):  # Most partitions of a card.
+        if not (samples or device.taints or device.id in holding):  # Most partitions of a card.
             if not (is_quiet and dra.is_only_possible(device, kind)):  # Those count only beside a fault.
                 yield MonitoredGpu(dra.id_of(device), device.id, kind, 1, [], [], is_monitored=False)
             continue
         sample, name = sample_of(device, samples), dra.id_of(device)
         signals, is_monitored = _of_card(sample.uuid if sample else device.text("parentUUID"), samples)
         signals += (CardSignal(name, "device-taint", each) for each in taint_signals(device))
-        claims = cluster.claims_holding.get(device.id, ())
+        claims = holding.get(device.id, ())
         users = [pod for claim, _ in claims for pod in cluster.claim_users.get((claim.namespace, claim.name), ())]
         holders: list[tuple[Pod | None, int]] = [(pod, int(not place)) for place, pod in enumerate(users)]
         holders = holders or [(None, 1)] * bool(claims)

@@ -10,7 +10,7 @@ from capacity.accelerators.card_sharing import left_on
 from capacity.accelerators.offers import AdvertisedGpus, GpuInventory, GpuKind
 from capacity.accelerators.schemes import dra
 from capacity.cluster import kai
-from capacity.cluster.device_use import ANY_SHARE, MOST_SHARES, WHOLE_DEVICE, DeviceUse
+from capacity.cluster.device_use import ANY_SHARE, MOST_SHARES, WHOLE_DEVICE, DeviceUse, smallest_first
 from capacity.cluster.nodes import Node
 from capacity.cluster.pods import Pod
 from capacity.cluster.shared_cards import shares_of
@@ -51,7 +51,7 @@ class NodeGpus(NamedTuple):
         node = self.node
         left = node.allocatable.minus_floored(self.requested.with_zeros(node.allocatable))
         for resource in node.dra_resources:
-            own = (each for each in node.devices if resource in each.resources)
+            own = smallest_first([each for each in node.devices if resource in each.resources])
             free = self.device_use.most_at_once(own, ANY_SHARE, per_device=MOST_SHARES)
             left = left.merge(Resources({resource: free}))
         return left
@@ -143,8 +143,8 @@ def _claimed(inventory: GpuInventory, cluster: ClusterState) -> Iterator[GpuAllo
     held: Counter[tuple[str, str, GpuKind]] = Counter()
     for device, kind in inventory.dra_gpus:
         if claims := cluster.claims_holding.get(device.id):
-            parts = [(claim.namespace, Fraction(dra.memory_in(share or {}, device) or 1)) for claim, share in claims]
-            claim, _ = claims[_in_turn(parts, 1, owed) if len(claims) > 1 else 0]
+            parts = ((claim.namespace, Fraction(dra.memory_in(share or {}, device) or 1)) for claim, share in claims)
+            claim, _ = claims[_in_turn([*parts], 1, owed) if len(claims) > 1 else 0]
             held[claim.namespace, claim.name, kind] += 1
     for (namespace, name, kind), gpus in held.items():
         yield GpuAllocation(namespace, next(iter(cluster.claim_users.get((namespace, name), ())), None), kind, gpus)

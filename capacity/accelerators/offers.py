@@ -58,7 +58,7 @@ class AdvertisedGpus(NamedTuple):
     # Other resources that stand for the same hardware, and how many of each make one of this kind.
     aliases: tuple[tuple[str, int], ...] = ()
     cards: tuple[RegisteredCard, ...] = ()  # Those whose slots these are, under HAMi or Volcano.
-    devices: tuple[Device, ...] = ()  # Those that are claimed.
+    devices: tuple[Device, ...] = ()  # Those that are claimed, the smallest first.
 
     def taken_by(self, requests: Resources) -> int:
         taken = requests.amount(self.kind.resource)

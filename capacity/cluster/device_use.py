@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
-from capacity.cluster.dra import Device, DeviceId, DeviceRequest, ResourceClaim, Share
+from capacity.cluster.dra import CounterUse, Device, DeviceId, DeviceRequest, ResourceClaim, Share
 
 MOST_SHARES = 256  # Of a device that any number of claims could have.
 WHOLE_DEVICE = DeviceRequest("", "", whole=True)
@@ -52,11 +52,14 @@ class DeviceUse(NamedTuple):
     def most_at_once(self, devices: Iterable[Device], request: DeviceRequest, *, per_device: int = 1) -> int:
         """How many more allocations these devices could give together.
 
-        Taking the smallest first is exact where partitions are nested or apart, as those of MIG are.
+        They must come `smallest_first`, which is exact where partitions are nested or apart, as those of MIG are.
         """
         drawn = dict(self.drawn)
         use, count = self._replace(drawn=drawn), 0
-        for device in _smallest_first([*devices]):
+        for device in devices:
+            if not (device.shareable or device.taints or use.shared or request.admin):  # Nearly all, by a shorter way.
+                count += device.id not in use.whole and _draw(device.counters, drawn)
+                continue
             share = share_of(device, request) if device.shareable else None
             for _ in range(1 if share is None else per_device):
                 if not use.allows(device, request):
@@ -104,7 +107,17 @@ def _asked(device: Device, request: DeviceRequest) -> dict[str, int]:
     return {name if "/" in name else f"{device.driver}/{name}": amount for name, amount in request.capacity}
 
 
-def _smallest_first(devices: Sequence[Device]) -> Sequence[Device]:
+def _draw(counters: Sequence[CounterUse], drawn: dict[Hashable, int]) -> bool:
+    """On all of them, or else on none."""
+    for key, amount, most in counters:
+        if drawn.get(key, 0) + amount > most:
+            return False
+    for key, amount, _ in counters:
+        drawn[key] = drawn.get(key, 0) + amount
+    return True
+
+
+def smallest_first(devices: Sequence[Device]) -> Sequence[Device]:
     """Of equal ones, that which stands in the way of the fewest others."""
     if not (counters := [counter for device in devices for counter, _, _ in device.counters]):
         return devices

@@ -11,7 +11,6 @@ from capacity.kube.meta import Condition, Decoder, Int32, Metadata, Name, Quanti
 from capacity.kube.pods import PodMetadata
 from capacity.kube.podspec import PodSpec
 from capacity.kube.shapes import shape_of
-from capacity.kube.workloads.cursor import Cursor
 from capacity.kube.workloads.topology_request import from_kueue_workload
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -39,7 +38,7 @@ class WirePodSet(Wire, frozen=True):
 
     @property
     def topology(self) -> TopologyRequest | None:
-        return from_kueue_workload(Cursor(self.topology_request, "topologyRequest")) if self.topology_request else None
+        return from_kueue_workload(self.topology_request)
 
 
 class WorkloadSpec(Wire, frozen=True):

@@ -12,7 +12,6 @@ from capacity.cluster.workloads import MAIN, PodSet
 from capacity.kube.meta import Decoder, Int32, Name, Time, Wire
 from capacity.kube.podspec import PodSpec
 from capacity.kube.shapes import shape_of
-from capacity.kube.workloads.cursor import Cursor
 from capacity.kube.workloads.topology_request import from_kueue_workload
 
 _Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -174,9 +173,7 @@ class RunReader:
         )
 
     def _pod_set(self, wire: _PodSet) -> PodSet:
-        topology = (
-            from_kueue_workload(Cursor(wire.topology_request, "topologyRequest")) if wire.topology_request else None
-        )
+        topology = from_kueue_workload(wire.topology_request)
         return PodSet(wire.name, self._shape(wire.template.spec), wire.count, wire.min_count or wire.count, topology)
 
 

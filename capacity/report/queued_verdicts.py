@@ -17,6 +17,7 @@ from capacity.scheduling.framework import run_filters
 from capacity.scheduling.gang_diagnosis import room_key
 from capacity.scheduling.gang_parts import pods_of
 from capacity.scheduling.gang_placement import GangPlacement, best_attempt
+from capacity.scheduling.node_table import has_any
 from capacity.scheduling.reasons import Reason, reasons_for
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
@@ -136,7 +137,7 @@ class QueuedJudge:
         empty = self._snapshot.without_workloads()
         for pods in zip(*(pods_of(each.workload) for each in choices), strict=True):
             ways = {pod.shape: pod for pod in pods}.values()
-            if not any(self._empty.growth.options(pod) or run_filters(pod, empty).fits.any() for pod in ways):
+            if not any(self._empty.growth.options(pod) or has_any(run_filters(pod, empty).fits) for pod in ways):
                 outcome = run_filters(pods[0], empty)
                 return reasons_for(outcome, outcome, self._snapshot.nodes)
         return []

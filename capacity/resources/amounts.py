@@ -172,7 +172,11 @@ class Resources(Mapping[str, int]):
         return sorted(name for name, mine, theirs in self._beside(need) if mine < theirs)
 
     def is_short_of(self, need: "Resources") -> bool:
-        return bool(self.short_of(need))
+        mine, theirs = self._amounts, need._amounts
+        for name in mine | theirs:  # noqa: SIM110 - A generator takes three times as long.
+            if mine.get(name, 0) < theirs.get(name, 0):
+                return True
+        return False
 
     def is_valid(self) -> bool:
         return all(amount >= 0 for amount in self._amounts.values())

@@ -46,15 +46,15 @@ class EmptyCluster:
         if workload.min_available or not all(map(_shrinks_safely, sets)):
             return self._try(workload)
         known = self._fitting[tuple((without_size(each.shape), each.topology, each.stages) for each in sets)]
-        if any(all(map(_is_within, sets, larger)) for larger in known):
-            return _FITS
-        if known:
-            both = tuple(map(_covering, sets, known[0]))
-            if self._try(replace(workload, pod_sets=both)).fits:
-                known[0] = both
+        for larger in known:
+            if all(map(_is_within, sets, larger)):
                 return _FITS
         if (found := self._try(workload)).fits:
-            known[:] = [sets, *known[: _REMEMBERED - 1]]
+            both = tuple(map(_covering, sets, known[0])) if known else ()
+            if both and self._try(replace(workload, pod_sets=both)).fits:
+                known[0] = both
+            else:
+                known[:] = [sets, *known[: _REMEMBERED - 1]]
         return found
 
     def _try(self, workload: Workload) -> EmptyFit:
@@ -94,8 +94,7 @@ def _shrinks_safely(pod_set: PodSet) -> bool:
 
 
 def _is_within(pod_set: PodSet, larger: PodSet) -> bool:
-    amount = larger.shape.requests.amount
-    return pod_set.count <= larger.count and all(n <= amount(name) for name, n in pod_set.shape.requests.items())
+    return pod_set.count <= larger.count and pod_set.shape.requests.fits_within(larger.shape.requests)
 
 
 def _covering(one: PodSet, other: PodSet) -> PodSet:

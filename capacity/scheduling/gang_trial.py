@@ -18,7 +18,7 @@ from capacity.scheduling.filters.inter_pod_affinity import anti_affinity_terms_o
 from capacity.scheduling.filters.plugin import FilterPlugin
 from capacity.scheduling.framework import run_filters
 from capacity.scheduling.gang import MAX_PER_NODE, ReplicaPlacer
-from capacity.scheduling.node_table import UNLIMITED, Counts, Mask
+from capacity.scheduling.node_table import UNLIMITED, Counts, Mask, has_any
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
 _ONE_POD = Resources({PODS: 1})
@@ -115,5 +115,5 @@ def assume_copies(snapshot: SchedulerSnapshot, pod: Pod, per_node: Counts) -> No
 def _needs_only_counting(shape: PodShape, snapshot: SchedulerSnapshot) -> bool:
     if not is_plain(shape) or shape.disks or shape.new_claims:
         return False
-    hands_out_devices = snapshot.cluster.device_classes or snapshot.nodes.flag(is_hami_node).any()
+    hands_out_devices = snapshot.cluster.device_classes or has_any(snapshot.nodes.flag(is_hami_node))
     return not (hands_out_devices and any(map(is_extended, shape.requests)))

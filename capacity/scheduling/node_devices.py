@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from capacity.cluster.cel import SelectorError
-from capacity.cluster.device_use import DeviceUse
+from capacity.cluster.device_use import DeviceUse, smallest_first
 from capacity.cluster.dra import Device, DeviceRequest, ResourceClaim, ResourceClaimSpec
 from capacity.cluster.nodes import Node
 from capacity.cluster.pods import PodShape
@@ -134,7 +134,7 @@ def _free_on(request: DeviceRequest, snapshot: SchedulerSnapshot, node: int) -> 
     free = [each for each in _devices_on(snapshot, node) if each.id in matching and use.allows(each, request)]
     if not any(each.counters for each in free):
         return len(free)
-    if (together := use.most_at_once(free, request)) < wanted <= len(free):
+    if (together := use.most_at_once(smallest_first(free), request)) < wanted <= len(free):
         with suppress(SearchLimitError):  # Only partitions that overlap in part need the search.
             return wanted if allocate([ResourceClaimSpec(((request,),))], free, use, matches) else together
     return together

@@ -81,12 +81,12 @@ class AssumedPods:
     def add(self, pod: Pod, nodes: int | Counts, weight: int) -> None:
         """On each of these distinct nodes."""
         at = np.array(nodes, ndmin=1)
-        size = max(len(self.generation), int(at.max()) + 1)
+        size = max(len(self.generation), max(at.tolist()) + 1)
         self.generation = padded(self.generation, size)
-        self.generation[at] = next(self._generations)
+        self.generation[nodes] = next(self._generations)
         for resource, amount in pod.shape.requests.items():
             self._requested[resource] = padded(self.requested(resource), size)
-            self._requested[resource][at] += weight * min(amount, UNLIMITED)
+            self._requested[resource][nodes] += weight * min(amount, UNLIMITED)
         for node in at.tolist():
             opposite = self._pods.pop((node, -weight), ())
             if len(left := without(opposite, [pod]) if opposite else ()) == len(opposite):
@@ -98,7 +98,7 @@ class AssumedPods:
             if before is None and len(at) == 1:
                 return at, np.array([weight])
             counts = self._dense([before] if before else [])
-            counts[at] += weight
+            counts[nodes] += weight
             return (rest, counts[rest]) if len(rest := counts.nonzero()[0]) else None
 
         for usage in dict.fromkeys(usages_of(pod)):
@@ -139,7 +139,8 @@ class AssumedPods:
             return self._dense([holders]) if holders else _NONE
         need = next((need for need in query.selector or () if need.operator == "In"), None)
         groups = self._labelled(need.key, need.values) if need and self._groups else self._groups
-        return self._dense(nodes for pod, nodes in map(self._groups.__getitem__, groups) if query.matches(pod))
+        found = [nodes for pod, nodes in map(self._groups.__getitem__, groups) if query.matches(pod)]
+        return self._dense(found) if found else _NONE
 
     def _labelled(self, key: str, values: Iterable[str]) -> set[Hashable]:
         """A label is indexed from the first time that a selector names it."""
@@ -180,6 +181,8 @@ PodOverlay = BoundPods | AssumedPods
 
 def padded(counts: Counts, size: int) -> Counts:
     """A copy, with zeros at the end."""
+    if len(counts) == size:
+        return counts.copy()
     longer = np.zeros(size, dtype=np.int64)
     longer[: len(counts)] = counts
     return longer

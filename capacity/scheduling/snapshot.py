@@ -1,6 +1,7 @@
 """A cluster as it is, or as it would be after a change: what a filter looks at."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
@@ -121,6 +122,7 @@ class SchedulerSnapshot:
         self._nominated = {pod.key: pod for pod in pods}
         # Those of each priority and above, once asked for.
         self._nominated_from: dict[int, AssumedPods | None] = {p.shape.priority: None for p in self._nominated.values()}
+        self._priorities = sorted(self._nominated_from)
 
     def clone(self) -> Self:
         other = self._copy()
@@ -185,10 +187,10 @@ class SchedulerSnapshot:
 
     def with_nominated_pods(self, pod: Pod) -> Iterator[Self]:
         """Read-only views in which a pod must pass: with the nominated pods that outrank it, and without them."""
-        priority = min((each for each in self._nominated_from if each >= pod.shape.priority), default=None)
-        if priority is None:
+        if (at := bisect_left(self._priorities, pod.shape.priority)) == len(self._priorities):
             yield self
             return
+        priority = self._priorities[at]
         held = self._nominated_from[priority] or self._hold_from(priority)
         if pod.nominated_node and pod.key in self._nominated:
             held = held.clone()
@@ -217,7 +219,8 @@ class SchedulerSnapshot:
         checkpoint()
         total = self.nodes.zeros()
         for part in parts:
-            total[: len(part)] += part
+            if len(part):
+                total[: len(part)] += part
         return total
 
     def free(self, resource: str) -> Counts:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from capacity.cluster.cel import SelectorError, is_selected
-from capacity.cluster.device_use import ANY_SHARE, MOST_SHARES, DeviceUse
+from capacity.cluster.device_use import ANY_SHARE, MOST_SHARES, DeviceUse, smallest_first
 from capacity.cluster.dra import Device, DeviceClass
 from capacity.cluster.nodes import Node
 from capacity.cluster.pods import Pod
@@ -60,7 +60,8 @@ def _serving(node: Node, resource: str, device_class: DeviceClass) -> Node:
         return node
     if not (own := {each.id: replace(each, taints=()) for each in node.devices if _selects(device_class, each)}):
         return node
-    amount = Resources({resource: DeviceUse().most_at_once(own.values(), ANY_SHARE, per_device=MOST_SHARES)})
+    devices = smallest_first([*own.values()])
+    amount = Resources({resource: DeviceUse().most_at_once(devices, ANY_SHARE, per_device=MOST_SHARES)})
     return replace(
         node,
         capacity=node.capacity.merge(amount),

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from capacity import site
 from capacity.accelerators.offers import UNKNOWN_MODEL, AdvertisedGpus, GpuInventory, GpuKind
 from capacity.admission.flavors import ANY_TAINT
-from capacity.cluster.device_use import WHOLE_DEVICE, DeviceUse
+from capacity.cluster.device_use import WHOLE_DEVICE, DeviceUse, smallest_first
 from capacity.cluster.dra import CLASS_QUOTA_SUFFIX, Device
 from capacity.cluster.nodes import Node
 
@@ -112,7 +112,8 @@ def read(node: Node) -> GpuInventory:
     for device, kind in gpus:
         by_kind[kind].append(device)
     offers = []
-    for kind, devices in by_kind.items():
+    for kind, listed in by_kind.items():
+        devices = smallest_first(listed)
         count = (
             DeviceUse().most_at_once(devices, _WHATEVER_TAINTS) if any(x.counters for x in devices) else len(devices)
         )

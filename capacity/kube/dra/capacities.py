@@ -21,6 +21,13 @@ def _qualified_names(names: tuple[str, ...], driver: str) -> tuple[str, ...]:
     return tuple(name if "/" in name else intern(f"{driver}/{name}") for name in names)
 
 
+def one_in_thousandths(place: str, name: str, quantity: Quantity) -> int:
+    try:
+        return _in_thousandths(quantity)
+    except QuantityError:
+        return thousandths(place, {name: quantity})[name]
+
+
 def thousandths(place: str, quantities: Quantities) -> dict[str, int]:
     try:
         return {name: _in_thousandths(quantity) for name, quantity in quantities.items()}

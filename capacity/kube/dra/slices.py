@@ -15,7 +15,7 @@ from capacity.cluster.dra import (
     RequestPolicy,
     ResourceSlice,
 )
-from capacity.kube.dra.capacities import qualified, thousandths
+from capacity.kube.dra.capacities import one_in_thousandths, qualified, thousandths
 from capacity.kube.meta import Metadata, NodeSelector, Time, Wire
 from capacity.resources.quantity import Quantity
 
@@ -122,7 +122,7 @@ class _SliceReader:
             capacity=capacities[0],
             node=traits.node_name or spec.node_name,
             node_terms=reach.node_selector_terms if reach else None,
-            taints=tuple(map(_taint, traits.taints)),
+            taints=tuple(map(_taint, traits.taints)) if traits.taints else (),
             shareable=traits.allow_multiple_allocations,
             policies=capacities[1],
             counters=self.counters(traits.consumes_counters),
@@ -135,7 +135,7 @@ class _SliceReader:
             for name, counter in each.counters.items():
                 if (use := self._uses.get(key := (each.counter_set or each.name, name, counter.value))) is None:
                     full = intern(f"{self._spec.driver}/{self._spec.pool.name}/{key[0]}/{name}")
-                    use = self._uses[key] = CounterUse(full, thousandths("counters", {full: counter.value})[full], 0)
+                    use = self._uses[key] = CounterUse(full, one_in_thousandths("counters", full, counter.value), 0)
                 found[use.counter] = use
         return tuple(found.values())
 
@@ -146,7 +146,7 @@ def _taint(wire: WireTaint) -> DeviceTaint:
 
 def _policy(name: str, wire: WirePolicy) -> RequestPolicy:
     def amount(quantity: Quantity) -> int:
-        return thousandths("requestPolicy", {name: quantity})[name]
+        return one_in_thousandths("requestPolicy", name, quantity)
 
     valid = wire.valid_range
     default, most = (None if each is None else amount(each) for each in (wire.default, valid.max))

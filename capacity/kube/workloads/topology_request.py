@@ -1,5 +1,7 @@
 """Each scheduler's and controller's way to ask for pods close together, as one TopologyRequest."""
 
+from functools import lru_cache
+
 import msgspec
 from msgspec.structs import replace
 
@@ -13,8 +15,14 @@ _NOTHING = TopologyRequest()
 _MOST = 2**31 - 1
 
 
-def from_kueue_workload(request: Cursor) -> TopologyRequest | None:
-    """A Workload's `spec.podSets[].topologyRequest`, such as `Cursor(plain_data, "topologyRequest")`."""
+def from_kueue_workload(request: object) -> TopologyRequest | None:
+    """A Workload's `spec.podSets[].topologyRequest`, as plain data."""
+    return _from_kueue_json(msgspec.json.encode(request)) if request else None
+
+
+@lru_cache(maxsize=16)  # Thousands of Workloads ask for the same few levels.
+def _from_kueue_json(text: bytes) -> TopologyRequest | None:
+    request = Cursor(msgspec.json.decode(text), "topologyRequest")
     return _kueue(
         *(request[key] for key in ("required", "preferred", "unconstrained", "podSetGroupName")),
         layers=request["podsetSliceRequiredTopologyConstraints"],

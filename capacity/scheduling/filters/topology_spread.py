@@ -58,9 +58,10 @@ def _counting_itself(pod: Pod) -> list[TopologySpreadConstraint]:
 
 
 def _query(constraint: TopologySpreadConstraint, pod: Pod) -> PodsMatching:
-    own = equal_to({key: pod.labels[key] for key in constraint.match_label_keys if key in pod.labels})
-    selector = None if constraint.selector is None else tuple(dict.fromkeys(constraint.selector + own))
-    return PodsMatching(selector, frozenset([pod.namespace]))
+    selector = constraint.selector
+    if selector is not None and constraint.match_label_keys:
+        selector += equal_to({key: pod.labels[key] for key in constraint.match_label_keys if key in pod.labels})
+    return PodsMatching(selector and tuple(dict.fromkeys(selector)), frozenset([pod.namespace]))
 
 
 def _tally(constraint: TopologySpreadConstraint, pod: Pod, snapshot: SchedulerSnapshot) -> _DomainCounts:
@@ -77,10 +78,11 @@ def _tally(constraint: TopologySpreadConstraint, pod: Pod, snapshot: SchedulerSn
         if not is_tolerated(CORDON, pod.shape.tolerations):
             counted &= ~(snapshot.cordoned & nodes.at(nodes.tainted.get(CORDON, ())))
     domains = nodes.domains(constraint.topology_key)
-    eligible = domains.totals(counted.astype(np.int64)) > 0
+    eligible = np.zeros(len(domains.code_of), dtype=np.bool_)
+    eligible[domains.codes[counted]] = True
     # An empty selector counts no pods here, unlike everywhere else.
     live = snapshot.count(PodsMatching(query.selector or None, query.namespaces, with_terminating=False))
-    too_few = int(eligible.sum()) < max(constraint.min_domains, 1)
+    too_few = int(np.count_nonzero(eligible)) < max(constraint.min_domains, 1)
     return _DomainCounts(domains, counted, eligible, domains.totals(live * counted), too_few)
 
 

@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from capacity.cluster.state import ClusterState
 from capacity.cluster.storage import MIGRATED_DRIVERS, InlineDisk, PersistentVolumeClaim
 from capacity.scheduling.filters.claims import existing_claims, volumes_unknown
 from capacity.scheduling.filters.plugin import UNCHECKED, Blocker, FilterStatus, ReplicaLimit
-from capacity.scheduling.node_table import UNLIMITED, Counts, Mask
+from capacity.scheduling.node_table import UNLIMITED, Counts, Mask, has_any
 from capacity.scheduling.pod_queries import ClaimUse, PodsUsing, PodUsage
 from capacity.scheduling.snapshot import SchedulerSnapshot
 
@@ -48,7 +48,7 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[FilterStatus]:
         yield UNCHECKED
     for driver, disks, own in _needs(pod, snapshot):
         # Most nodes are far from their limit, whoever is evicted or nominated, and whatever is attached already.
-        if (_free_slots(driver, snapshot, local=False) - _nominated_volumes(snapshot) < len(disks) + own).any():
+        if has_any(_free_slots(driver, snapshot, local=False) - _nominated_volumes(snapshot) < len(disks) + own):
             needed = _to_attach(disks, snapshot) + own
             yield Blocker("attach-limit", (needed > 0) & (needed > _free_slots(driver, snapshot)), driver)
 
@@ -63,7 +63,7 @@ def replica_limits(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[ReplicaLim
 
 def _needs(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[tuple[str, list[_Disk], int]]:
     """Per driver: the pod's existing volumes, and how many new ones each copy of it has."""
-    shared = {*_disks_of(pod, _claims(snapshot))}
+    shared = {*_disks_of([pod], _claims(snapshot))}
     own = [disk.driver for claim in pod.shape.new_claims if (disk := _disk_of_claim(claim, snapshot.cluster))]
     for driver in sorted({disk.driver for disk in shared} | {*own}):
         yield driver, [disk for disk in shared if disk.driver == driver], own.count(driver)
@@ -110,9 +110,8 @@ def _free_slots(driver: str, snapshot: SchedulerSnapshot, *, local: bool = True)
         return handles
 
     def attached_on(node: int) -> int:
-        pods = snapshot.pods_on(node) if local else chain(*snapshot.occupants(node))
-        disks = [disk for pod in pods for disk in _disks_of(pod, claims)]
-        used = {disk.handle for disk in disks if disk.driver == driver}
+        pods = snapshot.pods_on(node) if local else [*chain(*snapshot.occupants(node))]
+        used = {disk.handle for disk in _disks_of(pods, claims) if disk.driver == driver}
         return len(used.union(attached.get(snapshot.nodes.nodes[node].name, ())))
 
     attached = {} if snapshot.emptied else index.base.memoize(("attachments", driver), attachments)
@@ -120,9 +119,9 @@ def _free_slots(driver: str, snapshot: SchedulerSnapshot, *, local: bool = True)
     return index.memoize(("attach limits", driver), limits) - taken
 
 
-def _disks_of(pod: Pod, known: _Claims) -> list[_Disk]:
-    disks = [known.disks.get((pod.namespace, name)) for name in pod.shape.claims]
-    return [*filter(None, chain(disks, map(_migrated, pod.shape.disks)))]
+def _disks_of(pods: Sequence[Pod], known: _Claims) -> Iterator[_Disk]:
+    claimed = [known.disks.get((pod.namespace, name)) for pod in pods for name in pod.shape.claims]
+    return filter(None, claimed + [_migrated(disk) for pod in pods for disk in pod.shape.disks])
 
 
 def _migrated(disk: InlineDisk) -> _Disk | None:

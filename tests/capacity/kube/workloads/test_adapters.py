@@ -8,7 +8,6 @@ from capacity.admission.quotas import stages_of
 from capacity.cluster.topology import TopologyRequest
 from capacity.errors import FieldError
 from capacity.kube.workloads import ADAPTERS, read_workloads
-from capacity.kube.workloads.cursor import Cursor
 from capacity.kube.workloads.topology_request import from_kueue_workload
 from capacity.wording.assumptions import assumption_sentence
 
@@ -359,8 +358,8 @@ def test_topology(manifest, expected):
 def test_topology_of_a_kueue_workload():
     request = {"required": "zone", "podSetGroupName": "g", "podsetSliceRequiredTopologyConstraints": LAYERS}
     expected = TopologyRequest(required="zone", group="g", slices=(("block", 4), ("rack", 2)))
-    assert from_kueue_workload(Cursor(request, "topologyRequest")) == expected
-    assert from_kueue_workload(Cursor({"podIndexLabel": "index"}, "topologyRequest")) is None
+    assert from_kueue_workload(request) == expected
+    assert from_kueue_workload({"podIndexLabel": "index"}) is None
 
 
 def test_a_file_gives_its_workloads_and_what_makes_no_pods():
