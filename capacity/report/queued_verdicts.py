@@ -137,7 +137,9 @@ class QueuedJudge:
         empty = self._snapshot.without_workloads()
         for pods in zip(*(pods_of(each.workload) for each in choices), strict=True):
             ways = {pod.shape: pod for pod in pods}.values()
-            if not any(self._empty.growth.options(pod) or has_any(run_filters(pod, empty).fits) for pod in ways):
+            if any(map(self._empty.growth.options, ways)):
+                continue
+            if not any(has_any(run_filters(pod, empty).fits) for pod in ways):
                 outcome = run_filters(pods[0], empty)
                 return reasons_for(outcome, outcome, self._snapshot.nodes)
         return []

@@ -163,9 +163,9 @@ def _fits_new_node(pod: Pod, snapshot: SchedulerSnapshot, pool: Pool, size: Node
 
 def is_plain(shape: PodShape) -> bool:
     """Whether a node's labels, taints and size are all that matters to it."""
-    ties = shape.claims, shape.device_claims, shape.affinity, shape.anti_affinity, shape.spread
+    ties = shape.claims or shape.device_claims or shape.affinity or shape.anti_affinity or shape.spread
     shares_cards = shape.gpu_containers or shape.gpu_share or shape.card_selector != ANY_CARD
-    return not (any(ties) or shape.host_ports or shape.node_features or shares_cards)
+    return not (ties or shape.host_ports or shape.node_features or shares_cards)
 
 
 def _possible_labels(pool: Pool, size: NodeTemplate, needs: Needs, snapshot: SchedulerSnapshot) -> Iterator[Labels]:

@@ -113,18 +113,19 @@ def room_key(workload: Workload, snapshot: SchedulerSnapshot) -> Hashable | None
     (first,), (pod,) = workload.pod_sets, pods
     if first.groups > 1 or (first.topology and first.topology.exclusive):
         return None
-    size = PodShape(pod.shape.requests, priority=pod.shape.priority, tolerations=ANY_TAINT)
+    requests, priority = pod.shape.requests, pod.shape.priority
 
     def room_anywhere() -> Hashable:
         """Shared by the flavors of one workload."""
+        sized = replace(pod, shape=PodShape(requests, priority=priority, tolerations=ANY_TAINT))
         views = dict.fromkeys([snapshot, empty := emptied(snapshot), _repaired(workload, empty)])
-        rooms = [GangTrial(view, DEFAULT_FILTERS, True).room(replace(pod, shape=size)) for view in views if view]
-        return digest_of(np.concatenate([each.per_node for each in rooms], dtype=np.int16).tobytes())
+        rooms = [GangTrial(view, DEFAULT_FILTERS, True).room(sized).per_node for view in views if view]
+        asked = tuple([(name, amount > 0) for name, amount in requests.items()])
+        return asked, digest_of(np.concatenate(rooms, dtype=np.int16).tobytes())
 
-    asked = tuple([(name, amount > 0) for name, amount in size.requests.items()])
-    room = snapshot.memoize(("room", size, asked, pod.namespace, *pod.labels.items()), room_anywhere)
+    room = snapshot.memoize(("room", priority, pod.namespace, *requests.items(), *pod.labels.items()), room_anywhere)
     counts = first.count, first.min_count, workload.min_available
-    return without_size(pod.shape), asked, counts, first.topology, first.stages, room
+    return without_size(pod.shape), counts, first.topology, first.stages, room
 
 
 def _repaired(workload: Workload, empty: SchedulerSnapshot) -> SchedulerSnapshot | None:
