@@ -183,6 +183,7 @@ class PodReader:
         metadata, spec, status, marks = wire.metadata, wire.spec, wire.status, wire.metadata.annotations
         node = spec.node_name
         force_setattr(spec, "node_name", "")  # Or no two nodes' pods would share a shape.
+        claims = _take_claim_names(spec) if spec.volumes else ()
 
         unready = infeasible = False
         message = None
@@ -202,8 +203,10 @@ class PodReader:
             known = self._shapes[key] = self._distinct.setdefault(to_json(shape), shape), has_ephemeral
         shape, has_ephemeral = known
         if has_ephemeral:
-            own = (f"{metadata.name}-{each.name}" for each in _decode_volumes(raw()).spec.volumes if each.ephemeral)
-            shape = replace(shape, claims=(*shape.claims, *own))
+            volumes = _decode_volumes(raw()).spec.volumes
+            claims = (*claims, *(f"{metadata.name}-{each.name}" for each in volumes if each.ephemeral))
+        if claims:
+            shape = replace(shape, claims=claims)
         if status.resource_claim_statuses:
             shape = replace(shape, device_claims=device_claims(spec, status.resource_claim_statuses))
         if node and (made := status.extended_resource_claim_status):
@@ -255,6 +258,16 @@ class PodReader:
             hami=held,
             annotations=tuple([each for each in zip(self._owner_keys, people, strict=True) if each[1]]),
         )
+
+
+def _take_claim_names(spec: PodSpec) -> tuple[str, ...]:
+    """They leave the spec, so that the pods of a StatefulSet share the work on all the rest of it."""
+    names = []
+    for volume in spec.volumes:
+        if claim := volume.persistent_volume_claim:
+            names.append(claim.claim_name)
+            force_setattr(claim, "claim_name", "")
+    return tuple(names)
 
 
 def _is_elastic(raw: bytes | msgspec.Raw) -> bool:

@@ -37,9 +37,13 @@ def has_usages(shape: PodShape) -> bool:
 def usages_of(pod: Pod) -> Iterator[PodUsage]:
     yield from pod.shape.host_ports
     yield from pod.shape.disks
-    yield from (ClaimUse(pod.namespace, name) for name in pod.shape.claims)
-    yield from (DeviceClaimUse(pod.namespace, ref.claim) for ref in pod.shape.device_claims if ref.claim)
-    yield from (ExistingAntiAffinityTerm(pod.namespace, term) for term in pod.shape.anti_affinity)
+    for name in pod.shape.claims:
+        yield ClaimUse(pod.namespace, name)
+    for ref in pod.shape.device_claims:
+        if ref.claim:
+            yield DeviceClaimUse(pod.namespace, ref.claim)
+    for term in pod.shape.anti_affinity:
+        yield ExistingAntiAffinityTerm(pod.namespace, term)
 
 
 class PodsUsing(Struct, frozen=True):

@@ -23,8 +23,8 @@ class _DomainCounts(NamedTuple):
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
     for constraint in () if snapshot.ignores_neighbours else pod.shape.spread:
-        domains, counted, eligible, pods, too_few_domains = _tally(constraint, pod, snapshot)
         query = _query(constraint, pod)
+        domains, counted, eligible, pods, too_few_domains = _tally(constraint, query, pod, snapshot)
         # When it tries an eviction, the scheduler also subtracts terminating pods, which it had never counted.
         here = pods[domains.codes] + snapshot.local_count(query) * counted
         fewest = 0 if too_few_domains else np.minimum(_fewest_elsewhere(pods, eligible)[domains.codes], here)
@@ -43,7 +43,7 @@ def most_copies(pod: Pod, snapshot: SchedulerSnapshot, room: Counts) -> int:
     The emptiest domain can rise no higher than its pods plus its room, and no domain may pass that by over maxSkew.
     """
     (constraint,) = _counting_itself(pod)
-    domains, _, eligible, pods, too_few_domains = _tally(constraint, pod, snapshot)
+    domains, _, eligible, pods, too_few_domains = _tally(constraint, _query(constraint, pod), pod, snapshot)
     space = domains.totals(room)
     lowest = 0 if too_few_domains else (pods + space)[eligible].min()
     return int(np.clip(lowest + constraint.max_skew - pods, 0, space).sum())
@@ -64,8 +64,10 @@ def _query(constraint: TopologySpreadConstraint, pod: Pod) -> PodsMatching:
     return PodsMatching(selector and tuple(dict.fromkeys(selector)), frozenset([pod.namespace]))
 
 
-def _tally(constraint: TopologySpreadConstraint, pod: Pod, snapshot: SchedulerSnapshot) -> _DomainCounts:
-    nodes, query = snapshot.nodes, _query(constraint, pod)
+def _tally(
+    constraint: TopologySpreadConstraint, query: PodsMatching, pod: Pod, snapshot: SchedulerSnapshot
+) -> _DomainCounts:
+    nodes = snapshot.nodes
     counted = nodes.every()
     for each in pod.shape.spread:
         counted &= nodes.domains(each.topology_key).present
