@@ -1,5 +1,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple, cast, get_args
 
 from msgspec import Struct
@@ -35,6 +36,7 @@ class GpuKind(Struct, frozen=True):
         return GpuKind(self.resource, self.model, self.unit, self.profile)
 
     @staticmethod
+    @lru_cache(1024)
     def from_key(key: str) -> "GpuKind":
         model, unit, profile, resource = key.rsplit(" ", 3)
         return GpuKind(resource, model, cast(Unit, unit), None if profile == "-" else profile)

@@ -87,13 +87,14 @@ def usage_lede(rows: Sequence[UsageRow]) -> str:
     held_by = hours_by_holder(rows)
     is_split = any(holder in ("workload", "owner") for holder, _ in held_by)  # Then a namespace's row is the rest.
     named = [
-        f"{name} ({hours(held)})"
+        (name, held)
         for (holder, name), held in held_by.items()
         if name and held and not (is_split and holder == "namespace")
     ]
     has_parts = any(row.gpu_hours and row.unit != "card" for row in rows)  # The table ranks those too.
     most = "Of whole cards, the most" if has_parts else "The most"
-    sentences = [f"{most} went to {listing(named[:3])}."] if named else []
+    largest = [f"{name} ({hours(held)})" for name, held in named[:3]]
+    sentences = [f"{most} went to {listing(largest)}."] if largest else []
     if priced := [row for row in rows if row.cost and row.holder != "unallocated"]:
         total = money(sum(row.cost or 0 for row in priced))
         sentences.append(f"The GPUs that were held and have a price cost {total} {priced[0].currency}.")

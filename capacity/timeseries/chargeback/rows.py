@@ -19,7 +19,7 @@ Grouping = Literal["namespace", "team", "owner", "workload", "model", "cluster"]
 _HOLDERS = get_args(Holder)
 
 
-class UsageRow(Struct, frozen=True, kw_only=True):
+class UsageRow(Struct, frozen=True, gc=False):
     """What a holder requested of one kind of GPU, or of CPU. With the `unallocated` row, rows sum to capacity.
 
     `others` are the namespaces that the reader may not see. A row with a GPU `resource` and no `model` has the demand
@@ -89,6 +89,10 @@ class Usage:
         self.period, self.coverage = period, [coverage for coverage, _ in clusters]
         self._lines = {line: tally for _, lines in clusters for line, tally in lines.items()}
         self._prices, self.currency = prices, currency
+        self._gap_hours = {
+            name: round(sum(each.gap_hours for each in self.coverage if name in (None, each.cluster)), 4)
+            for name in (None, *(each.cluster for each in self.coverage))
+        }
 
     def rows(self, by: Grouping) -> list[UsageRow]:
         """GPUs before CPU, the largest holder first, and what nobody held last."""
@@ -122,7 +126,7 @@ class Usage:
 
     def _row(self, line: LineItem, tally: LineTotals, capacity: float, price: float | None) -> UsageRow:
         kind = line.what if isinstance(line.what, GpuKind) else None
-        hours = {name: round(seconds / 3600, 4) + 0.0 for name, seconds in tally.seconds.items()}
+        hours = {name: round(seconds / 3600, 4) + 0.0 if seconds else 0.0 for name, seconds in tally.seconds.items()}
         held = hours.get("requested", 0)
         measured, used = hours.get("measured"), hours.get("used", 0)
         unused = round(max(measured - used, 0), 4) if measured else None
@@ -152,7 +156,7 @@ class Usage:
             currency=None if price is None else self.currency,
             start=self.period.start,
             end=self.period.end,
-            gap_hours=round(sum(each.gap_hours for each in self.coverage if line.cluster in (None, each.cluster)), 4),
+            gap_hours=self._gap_hours[line.cluster],
             lost_gpu_hours=hours.get("lost"),
             workload=line.workload,
             owner=line.owner,

@@ -58,8 +58,9 @@ def usage(request: HttpRequest, view: ClusterView) -> Context:
     route = reverse("api:fleet-usage") if scope == "all" else reverse("api:usage", args=[view.cluster.name])
     has_gpus = any(row.resource != CPU for row in totals)
     of_cpu = subject == "cpu" or not has_gpus
-    of_gpus = usage_rows(clusters, found, by, ["gpus"])
-    shown = usage_rows(clusters, found, by, ["cpu"]) if of_cpu else of_gpus
+    shown = usage_rows(clusters, found, by, ["cpu" if of_cpu else "gpus"])
+    # The lede is about GPUs, and a table of CPU is no reason to read every workload's.
+    of_gpus = usage_rows(clusters, found, "namespace", ["gpus"]) if of_cpu else shown
     table = filtered_table(shown, USAGE, given, route, by=by, to=iso(period.end), **{"from": iso(period.start)})
     notes = [(each.cluster, words.coverage_note(each)) for each in found.coverage]
     notes += [(each.name, _STILL_OPEN) for each in clusters if _is_open(each, period)]
