@@ -5,18 +5,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
-from pathlib import Path
 
-import yaml
-
-from benchmarks.server import Server
-from capacity.resources import parse_quantity
+from benchmarks.server import CLUSTERS, Server, requested_mib
 
 SIZES = (16, 17, 50)
 MOST_TIMES = 4
 REPEATS, NEW_QUESTIONS = 20, 4
-CLUSTERS = "/api/v1/clusters/"
-VALUES = Path(__file__).parents[1] / "deploy/helm/headroom/values.yaml"
 
 
 def search(server: Server, gpus: int, replicas: int = 1) -> float:
@@ -49,9 +43,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dump")
     dump = parser.parse_args().dump
-    requested = (
-        float(parse_quantity(yaml.safe_load(VALUES.read_text())["web"]["resources"]["requests"]["memory"])) / 2**20
-    )
+    requested = requested_mib("web")
     repeated = {}
     with Server() as server:
         server.store(dump, "c0")

@@ -9,10 +9,20 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import yaml
+
 from benchmarks.processes import HEADROOM
 from benchmarks.readers import served
+from capacity.resources import parse_quantity
 
-API = "/api/v1/clusters/default/"
+CLUSTERS = "/api/v1/clusters/"
+API = f"{CLUSTERS}default/"
+_VALUES = Path(__file__).parents[1] / "deploy/helm/headroom/values.yaml"
+
+
+def requested_mib(pod: str) -> float:
+    """By the chart."""
+    return float(parse_quantity(yaml.safe_load(_VALUES.read_text())[pod]["resources"]["requests"]["memory"])) / 2**20
 
 
 class Server(ExitStack):
@@ -27,9 +37,12 @@ class Server(ExitStack):
         self._process = subprocess.Popen([HEADROOM, *words], env=self._env, stdout=subprocess.DEVNULL)
         return self._process
 
+    def run(self, *words: str) -> None:
+        if self._start(*words).wait():
+            raise SystemExit(f"`headroom {words[0]}` failed.")
+
     def store(self, dump: str, cluster: str) -> None:
-        if self._start("snapshot", "--from", dump, "--cluster", cluster).wait():
-            raise SystemExit("A snapshot failed.")
+        self.run("snapshot", "--from", dump, "--cluster", cluster)
 
     def copy(self, cluster: str, name: str) -> None:
         """Of a cluster with one snapshot, what a fleet search reads. Storing the dump again would take far longer."""
@@ -62,12 +75,12 @@ class Server(ExitStack):
         stats = ((each / "stat").read_text().rpartition(")")[2].split() for each in self._processes())
         return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
-    def peak_mib(self) -> float:
-        """The sum of each process's peak. The pages that they share count once, as they do for a container."""
+    def peak_mib(self, only: str = "") -> float:
+        """The sum of the peaks of the processes with `only` in their command. Pages that they share count once."""
 
         def peak(process: Path) -> int:
             text = (process / "status").read_text() + (process / "smaps_rollup").read_text()
             kib = {name: int(size) for name, size in re.findall(r"^(\w+):\s+(\d+) kB", text, re.MULTILINE)}
             return kib["VmHWM"] - kib["Rss"] + kib["Pss"]
 
-        return sum(map(peak, self._processes())) / 1024
+        return sum(peak(each) for each in self._processes() if only in (each / "cmdline").read_text()) / 1024

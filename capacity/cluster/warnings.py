@@ -6,7 +6,7 @@ WarningCode = Literal[
     "no-pods", "partial-pods", "partial-list", "stray-files", "orphan-pod", "forbidden", "unread", "malformed",
     "newer-kubernetes", "unknown-version", "device-selector", "no-claims", "prometheus", "prometheus-history",
     "gpu-not-advertised", "gpu-labels", "gpu-advertised-twice", "gpu-annotation", "gpu-share-unknown",
-    "gpu-model-unknown", "autoscaler-starting", "no-watch",
+    "gpu-model-unknown", "autoscaler-starting", "no-watch", "not-followed",
 ]  # fmt: skip
 # Which of several things is wrong, under one code.
 Problem = Literal["not-a-count", "count-differs", "several-models", "not-a-multiple", "invalid-mig", "no-metrics"]

@@ -45,6 +45,11 @@ def message_of(warning: ClusterWarning) -> str:
             return f"Not allowed to list {warning.subject}, so {lost}. Grant `list` on them with a ClusterRole."
         case "no-watch":
             return f"Changes show only at each interval, because headroom {warning.subject or 'cannot watch'}."
+        case "not-followed":
+            return (
+                f"Changes show only at each interval, because a worker follows at most {warning.count:,} pods, and "
+                "this cluster's did not fit. Add a worker, or raise HEADROOM_FOLLOWED_PODS and the worker's memory."
+            )
         case "newer-kubernetes":
             rules = ".".join(map(str, NEWEST_KUBERNETES))
             return f"Kubernetes {warning.subject} is newer than headroom's rules ({rules}), so verdicts may differ."

@@ -1,14 +1,20 @@
 """The snapshot job of a live cluster. It goes on for as long as it holds its lease and the watches work."""
 
+import gc
 import logging
 import time
 from contextlib import ExitStack, suppress
 from datetime import datetime
+from functools import partial
 
+from django.conf import settings
 from django.utils import timezone
+from msgspec.structs import replace
 
 from capacity.cluster.state import ClusterState
+from capacity.cluster.warnings import ClusterWarning
 from capacity.errors import InputError
+from capacity.progress import listener
 from capacity.sources.apiserver.follower import Follower
 from capacity.sources.source import InCluster, Kubeconfig, login_for
 from capacity.wording.units import counted
@@ -19,6 +25,7 @@ from dashboard.jobs.concurrency import ConcurrencyLimit, drop_connection, stoppi
 from dashboard.jobs.measurements import Measurements
 from dashboard.jobs.models import Job
 from dashboard.jobs.pace import Pace
+from dashboard.jobs.pod_limits import PodLimits
 from dashboard.startup import schema_is_newer
 
 TICK_SECONDS = 0.5
@@ -26,13 +33,15 @@ CHECK_IN_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
 
-_pace = Pace()
+_pace, _limits = Pace(), PodLimits()
 _checking_in = ConcurrencyLimit(4)  # A hundred clusters must not open a hundred connections.
 
 
 def follow(cluster: Cluster, source: Kubeconfig | InCluster, concurrency: ConcurrencyLimit) -> None:
-    """Takes only one snapshot if the cluster cannot be watched. The caller has taken a place in `concurrency`."""
+    """Takes only one snapshot if the cluster cannot be followed. The caller has taken a place in `concurrency`."""
     with ExitStack() as stack:
+        stack.callback(_limits.forget, cluster.pk)
+        stack.callback(gc.collect)  # Other snapshots may keep the collector paused, and the next list needs the room.
         stack.callback(_pace.forget, cluster.pk)
         _FollowingJob(cluster, concurrency).run(source, stack)
 
@@ -43,8 +52,13 @@ def log_snapshot(snapshot: Snapshot) -> None:
     log.info("%s: %s and %s, in %.1f s", snapshot.cluster, nodes, pods, snapshot.seconds)
 
 
+def _pods_in(snapshot: Snapshot) -> int:
+    return int((snapshot.totals or {})["pods"])
+
+
 class _FollowingJob:
     _follower: Follower
+    _is_followed = False
 
     def __init__(self, cluster: Cluster, concurrency: ConcurrencyLimit) -> None:
         self._cluster, self._concurrency, self._written = cluster, concurrency, WrittenRows()
@@ -57,22 +71,12 @@ class _FollowingJob:
         self._problem = ""  # As the pages show it.
 
     def run(self, source: Kubeconfig | InCluster, stack: ExitStack) -> None:
-        def list_first(taken_at: datetime) -> ClusterState:
-            self._follower = Follower(login_for(source))
-            stack.callback(self._follower.close)
-            self._follower.start()
-            self._measurements.ask(self._follower)
-            self._measurements.take_answer()
-            return self._follower.cluster(taken_at)
-
-        waiting = self._concurrency.released
-        log_snapshot(
-            take_snapshot(
-                self._cluster, list_first, waiting=waiting, measure=self._measurements.added_to, written=self._written
-            )
-        )
-        if self._follower.no_watch:
+        cluster, read = self._cluster, partial(self._list_first, source, stack)
+        measure, waiting = self._measurements.added_to, self._concurrency.released
+        log_snapshot(snapshot := take_snapshot(cluster, read, waiting=waiting, measure=measure, written=self._written))
+        if not self._is_followed:
             return
+        _limits.note_stored(cluster.pk, _pods_in(snapshot))
         with self._concurrency.released():
             self._checked_in -= CHECK_IN_SECONDS
             try:
@@ -83,6 +87,22 @@ class _FollowingJob:
                 raise
         if self._job.first() == self._claimed:
             self._job.update(due_at=timezone.now())  # For whichever worker is to go on.
+
+    def _list_first(self, source: Kubeconfig | InCluster, stack: ExitStack, _: datetime) -> ClusterState:
+        cluster = self._cluster
+        self._follower = follower = Follower(login_for(source))
+        stack.callback(follower.close)
+        stack.callback(listener.reset, listener.set(lambda _: _limits.note_progress(cluster.pk)))
+        follower.start(partial(_limits.wait_to_list, cluster.pk, _pods_in(cluster.latest) if cluster.latest else None))
+        self._measurements.ask(follower)
+        self._measurements.take_answer()
+        state = follower.cluster(timezone.now())  # It may have waited long for its turn.
+        self._recorded = self._shown = time.monotonic()
+        self._is_followed = not follower.no_watch and _limits.admit(cluster.pk, len(state.pods))
+        if self._is_followed or follower.no_watch:
+            return state
+        no_room = ClusterWarning("not-followed", count=settings.MOST_FOLLOWED_PODS)
+        return replace(state, notices=(*state.notices, no_room))
 
     def _step(self) -> bool:
         """False once the job is no longer this worker's to do."""
@@ -127,6 +147,7 @@ class _FollowingJob:
                 _pace.note(cluster.pk, time.thread_time() - cpu_before)
             else:
                 log_snapshot(snapshot)
+                _limits.note_stored(cluster.pk, _pods_in(snapshot))
         Job.objects.filter(kind="notify", cluster=cluster).update(due_at=timezone.now())
 
     def _is_ours(self) -> bool:

@@ -294,6 +294,30 @@ def test_a_worker_lists_without_the_verb_follows_with_it_and_is_taken_over(plane
         plane.delete(role)
 
 
+def test_a_cluster_that_a_worker_has_no_room_for_is_listed_until_it_has(plane, product):
+    def codes():
+        rows = product.api("clusters/")["results"]
+        return {row["name"]: [each["code"] for each in row["warnings"]] for row in rows if row["taken_at"]}
+
+    plane.create(node("a"), pod("p", "a"), pod("q", "a"))
+    product.env |= {"HEADROOM_FOLLOWED_PODS": "3"}
+    for name in ("one", "two"):
+        product.run("cluster", "add", name, "--kubeconfig", plane.kubeconfig)
+    product.serve("--workers", "1")
+    eventually(lambda: len(codes()) == 2, "a snapshot of each")
+    followed, listed = sorted(codes(), key=lambda name: "not-followed" in codes()[name])
+    assert "not-followed" not in codes()[followed] and not product.api(f"clusters/{listed}/")["stale"]
+    assert b"follows at most 3 pods" in product.get(f"/clusters/{listed}/").data
+
+    assert not product.run("cluster", "remove", followed).returncode
+
+    def is_followed_at_the_next_interval():
+        product.sql("UPDATE jobs_job SET due_at = '2020-01-01 00:00:00' WHERE kind = 'snapshot' AND lease IS NULL")
+        return "not-followed" not in codes()[listed]
+
+    eventually(is_followed_at_the_next_interval, "the warning to go")
+
+
 def test_changes_are_shown_while_prometheus_hangs(plane, product):
     hangs, is_hanging, over = threading.Event(), threading.Event(), threading.Event()
 

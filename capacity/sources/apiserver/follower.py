@@ -1,7 +1,7 @@
 """Keeping a store in step with an API server: each kind is listed once, and then watched."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from contextlib import suppress
 from datetime import datetime
@@ -37,8 +37,10 @@ class Follower:
         self._discovered = time.monotonic()
         self._discovery: Future[Collection[str]] | None = None
 
-    def start(self) -> None:
+    def start(self, before_listing: Callable[[], None] = lambda: None) -> None:
+        """`before_listing` is called once the server has answered."""
         self._lister = Lister(self._client)
+        before_listing()
         for kind in _WATCHED:
             if self._lister.is_needed(kind):
                 self._list(kind)

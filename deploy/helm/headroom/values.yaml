@@ -48,7 +48,7 @@ worker:
   replicas: 1  # With 0, no Redis is needed and the web pods run the jobs.
   concurrency: 2
   resources:
-    # Enough to follow about 300,000 pods, of all clusters together. Add 256Mi for every further 100,000.
+    # Enough for the default HEADROOM_FOLLOWED_PODS. Add 400Mi for every 100,000 by which you raise that.
     requests: {cpu: 500m, memory: 1Gi}
 
 # Instead of Postgres. It needs one web pod and no worker.
