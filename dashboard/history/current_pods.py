@@ -1,6 +1,7 @@
 """Keeping CurrentPod in step with the versions of pods. The database copies them."""
 
 from datetime import datetime
+from typing import Any
 
 from django.db import connection
 from django.db.models import F, FloatField, Max, TextField, Value
@@ -10,7 +11,7 @@ from capacity.resources.names import CPU, MEMORY
 from dashboard.history.expressions import AsAscii, TextInside, stored_name
 from dashboard.history.models import FOREVER, Cluster, CurrentPod, PodVersion, Snapshot
 
-_COLUMNS = {
+_COLUMNS: dict[str, Any] = {
     **{name: F(name) for name in ("id", "cluster_id", "gpus", "key", "node", "namespace")},
     **{name: Cast(TextInside.data("requests", name), FloatField()) for name in (CPU, MEMORY)},
     "words": Upper(AsAscii(Concat("key", Value(" "), "node", Value(" "), "workload", output_field=TextField()))),
@@ -21,7 +22,7 @@ _COLUMNS = {
 
 def update_current_pods(cluster: Cluster, previous: Snapshot | None, taken_at: datetime) -> None:
     """Once the versions of the snapshot at that time are saved."""
-    copies, versions = (model.objects.filter(cluster=cluster) for model in (CurrentPod, PodVersion))
+    copies, versions = CurrentPod.objects.filter(cluster=cluster), PodVersion.objects.filter(cluster=cluster)
     if previous and previous.has_current_pods:
         CurrentPod.objects.filter(pk__in=versions.filter(until=taken_at).values("pk")).delete()
     else:
