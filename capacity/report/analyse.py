@@ -1,8 +1,9 @@
 """One pass from a Cluster to all of its figures."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct
@@ -96,10 +97,10 @@ class Analysis:
     notices: list[ClusterWarning]
     memo: Memo
 
-    @property
-    def pods(self) -> Iterator[PodRow]:
+    @cached_property
+    def pods(self) -> list[PodRow]:
         """In no order. They are made on demand, since a report lists none."""
-        return pod_rows(self.cluster, self.holdings, self.pending_analysis.claimed, self.memo)
+        return [*pod_rows(self.cluster, self.holdings, self.pending_analysis.claimed, self.memo)]
 
     @property
     def use(self) -> UseSummary:

@@ -117,11 +117,11 @@ def store(
 ) -> Snapshot:
     """With `written`, rows are compared with those that this process stored last, and not with the database's."""
     taken_at, blob = analysis.cluster.taken_at, pack(analysis.cluster)  # Before any lock is held.
-    gpu_map = zlib.compress(to_json(whole_card_map(analysis)), 1)
     while True:
         latest, previous = _latest_before(cluster, taken_at), cluster.recorded
         faults = FaultDiff(cluster, analysis)
         dated = replace(analysis, faults=faults.faults)
+        gpu_map = zlib.compress(to_json(whole_card_map(dated)), 1)
         known = written.tables if written and latest and written.snapshot == latest.key else {}
         differences = {model: VersionDiff(model, cluster, dated, known.get(model)) for model in VERSIONED}
         record_history = None if interim else _history_writer(cluster, analysis, previous)
