@@ -14,7 +14,6 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
-from django.db.migrations.recorder import MigrationRecorder
 
 from dashboard import __version__
 
@@ -47,9 +46,10 @@ def prepare() -> None:
 
 def schema_is_newer() -> bool:
     """Then this code may misread what is stored, and must not write."""
-    ours = [app.label for app in apps.get_app_configs() if app.name.startswith("dashboard.")]
-    applied = MigrationRecorder(connection).migration_qs.filter(app__in=ours).values_list("app", "name")
-    return not _known_migrations().issuperset(applied)
+    ours = {app.label for app in apps.get_app_configs() if app.name.startswith("dashboard.")}
+    with connection.cursor() as cursor:  # It is asked twice a second, and the ORM would take most of the time.
+        cursor.execute("SELECT app, name FROM django_migrations")
+        return any(app in ours for app, _ in {*cursor.fetchall()} - _known_migrations())
 
 
 def first_line(error: Exception) -> str:
