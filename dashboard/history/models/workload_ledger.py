@@ -7,21 +7,11 @@ from dashboard.history.models.clusters import Cluster
 OPEN = 1e15
 
 
-class WorkloadSpan(models.Model):
-    """What a workload had of one thing from `start` to `end`, in GPUs or cores. One that has not ended is OPEN.
-
-    Both are readings of the cluster's covered time, in seconds, which stands still during a gap. So a figure times
-    the length of any part of a span is what is charged for that part. A span has stated figures, or else measured ones.
-    """
-
-    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+class _WorkloadFigures(models.Model):
     namespace = models.TextField()
     workload = models.TextField()
     owner = models.TextField()
     what = models.TextField()
-    since = models.DateTimeField()  # The time at `start`.
-    start = models.FloatField()
-    end = models.FloatField()
     requested = models.FloatField(null=True)
     waiting = models.FloatField(null=True)
     queued = models.FloatField(null=True)
@@ -29,6 +19,22 @@ class WorkloadSpan(models.Model):
     measured = models.FloatField(null=True)
     used = models.FloatField(null=True)
     idle = models.FloatField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class WorkloadSpan(_WorkloadFigures):
+    """What a workload had of one thing from `start` to `end`, in GPUs or cores. One that has not ended is OPEN.
+
+    Both are readings of the cluster's covered time, in seconds, which stands still during a gap. So a figure times
+    the length of any part of a span is what is charged for that part. A span has stated figures, or else measured ones.
+    """
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    since = models.DateTimeField()  # The time at `start`.
+    start = models.FloatField()
+    end = models.FloatField()
     downsampled = models.BooleanField(db_default=False)
 
     class Meta:
@@ -64,7 +70,7 @@ class WorkloadWait(models.Model):
         return f"{self.namespace}/{self.workload} on {self.day}"
 
 
-class UsageDay(models.Model):
+class UsageDay(_WorkloadFigures):
     """The spans and waits of a UTC day that has ended, added up by workload and again by owner.
 
     Figures are multiplied by their seconds. Days without any row here are read from the spans and waits themselves.
@@ -73,17 +79,6 @@ class UsageDay(models.Model):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
     day = models.DateField()
     part = models.TextField()  # Such as "gpus by owner", so that a page reads only the rows that it needs.
-    namespace = models.TextField()
-    workload = models.TextField()
-    owner = models.TextField()
-    what = models.TextField()
-    requested = models.FloatField(null=True)
-    waiting = models.FloatField(null=True)
-    queued = models.FloatField(null=True)
-    never = models.FloatField(null=True)
-    measured = models.FloatField(null=True)
-    used = models.FloatField(null=True)
-    idle = models.FloatField(null=True)
     waits = models.TextField()  # The two lists of a WaitDay in JSON, or empty if no pod started.
 
     class Meta:
