@@ -1,6 +1,8 @@
 """Asking the database what is due, and handing it to a runner."""
 
+import ctypes
 import logging
+import platform
 import resource
 import time
 from collections.abc import Callable
@@ -18,12 +20,14 @@ from dashboard.startup import NEWER_SCHEMA, first_line, schema_is_newer
 
 TICK_SECONDS = 0.5
 MOST_FILES = 65_536
+_M_ARENA_MAX = -8  # In glibc's malloc.h.
 
 log = logging.getLogger(__name__)
 
 
 def run_scheduler(hand_over: Callable[[int], None], keep_going: Callable[[], bool] = lambda: True) -> None:
     _allow_many_connections()
+    _share_freed_memory()
     trouble, once_at_start = "", cache(follow_interval)
     while keep_going():
         before, trouble = trouble, ""
@@ -53,6 +57,12 @@ def _allow_many_connections() -> None:
     with suppress(OSError, ValueError):
         if 0 <= allowed < MOST_FILES:
             resource.setrlimit(resource.RLIMIT_NOFILE, (most if 0 <= most < MOST_FILES else MOST_FILES, most))
+
+
+def _share_freed_memory() -> None:
+    """glibc gives threads heaps of their own, and each would keep the room that a list's pages once took."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _touch_heartbeat_file() -> None:
