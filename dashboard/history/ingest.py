@@ -1,7 +1,6 @@
 """Taking a snapshot. It is stored whole or not at all, and a failure is a recorded gap, never a zero."""
 
 import time
-import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
@@ -17,15 +16,14 @@ from capacity.errors import InputError
 from capacity.gc_pause import paused_gc
 from capacity.memo import NO_MEMO
 from capacity.report.analyse import Analysis, analyse
-from capacity.report.gpu_map import whole_card_map
-from capacity.serialization import to_json
 from capacity.sources.dcgm import with_gpu_use
 from capacity.times import iso
 from dashboard.config.prometheus import prometheus_for
 from dashboard.history import demand, ledger, series
 from dashboard.history.current_pods import update_current_pods
 from dashboard.history.faults import FaultDiff
-from dashboard.history.models import VERSIONED, Cluster, LatestGpuMap, LatestUtilization, Snapshot, StateCache
+from dashboard.history.gpu_map import gpu_map_to_store
+from dashboard.history.models import VERSIONED, Cluster, LatestUtilization, Snapshot, StateCache
 from dashboard.history.node_templates import with_known_templates
 from dashboard.history.runs import RunDiff
 from dashboard.history.starts import past_runs, save_starts, starts_kept_until
@@ -121,7 +119,7 @@ def store(
         latest, previous = _latest_before(cluster, taken_at), cluster.recorded
         faults = FaultDiff(cluster, analysis)
         dated = replace(analysis, faults=faults.faults)
-        gpu_map = zlib.compress(to_json(whole_card_map(dated)), 1)
+        gpu_map = gpu_map_to_store(cluster, dated)
         known = written.tables if written and latest and written.snapshot == latest.key else {}
         differences = {model: VersionDiff(model, cluster, dated, known.get(model)) for model in VERSIONED}
         record_history = None if interim else _history_writer(cluster, analysis, previous)
@@ -137,7 +135,8 @@ def store(
             if record_history:
                 record_history()
             StateCache(cluster=cluster, taken_at=taken_at, data=blob).save()
-            LatestGpuMap(cluster=cluster, taken_at=taken_at, data=gpu_map).save()
+            if gpu_map:
+                gpu_map.save()
             save_starts(cluster, taken_at, None if keeps_starts else analysis.starts)
             if analysis.measured:
                 use = LatestUtilization(cluster=cluster, taken_at=taken_at, **storable(analysis.measured))

@@ -1,10 +1,9 @@
-import zlib
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from django.db.models import Q, TextField, Value
+from django.db.models import Q, QuerySet, TextField, Value
 from django.db.models.fields.json import KT
 from django.db.models.functions import Coalesce, NullIf
 from msgspec import Raw
@@ -13,7 +12,8 @@ from capacity.report.gpu_map import GpuHolder, GpuHost, card_map
 from capacity.report.nodes import GpuCounts
 from capacity.report.pods import HeldGpus
 from capacity.serialization import to_json
-from dashboard.history.models import LatestGpuMap, NodeVersion, PodVersion, WorkloadVersion
+from dashboard.history.gpu_map import stored_gpu_map
+from dashboard.history.models import NodeVersion, PodVersion, WorkloadVersion
 from dashboard.queries.large_reads import is_large, large_read
 from dashboard.queries.listings import DEVICES
 from dashboard.queries.topology import stored_topology
@@ -25,17 +25,12 @@ T = TypeVar("T")
 def gpu_map_json(view: ClusterView) -> Raw:
     """Kept encoded, which is a fraction of the size. Only the past has so many maps that they need a place."""
     needs_place = is_large(view) and not view.is_latest
-    key = gpu_map_json, view.key
-    return Raw(large_read(key, lambda: _stored_map(view) or _map_of_rows(view), needs_place=needs_place))
+    return Raw(large_read((_encoded_map, view.key), lambda: _encoded_map(view), needs_place=needs_place))
 
 
-def _stored_map(view: ClusterView) -> bytes | None:
-    stored = LatestGpuMap.objects.filter(cluster=view.cluster, taken_at=view.snapshot.taken_at)
-    data = stored.values_list("data", flat=True).first() if view.scope.is_whole else None
-    return None if data is None else zlib.decompress(data)
-
-
-def _map_of_rows(view: ClusterView) -> bytes:
+def _encoded_map(view: ClusterView) -> bytes:
+    if view.scope.is_whole and (stored := stored_gpu_map(view.cluster, view.snapshot.taken_at)):
+        return stored
     named = view.versions(WorkloadVersion).exclude(model="").exclude(owner="")
     people = named.values_list("namespace", "kind", "name", "owner")
     owners = {(namespace, f"{kind}/{name}"): owner for namespace, kind, name, owner in people}
@@ -52,9 +47,14 @@ def _hosts(view: ClusterView) -> list[GpuHost]:
 
 
 def _holders(view: ClusterView) -> Iterator[GpuHolder]:
-    top_level = NullIf(KT("data__top_level"), Value("null"), output_field=TextField())  # SQLite's word for it.
-    columns = "namespace", "key", "node", Coalesce(top_level, "workload"), KT("data__gpus")
-    rows = sorted(view.versions(PodVersion).filter(gpus__gt=0).exclude(model="").values_list(*columns))
+    def read(pods: QuerySet[Any]) -> list[Any]:
+        top_level = NullIf(KT("data__top_level"), Value("null"), output_field=TextField())  # SQLite's word for it.
+        columns = "namespace", "key", "node", Coalesce(top_level, "workload"), KT("data__gpus")
+        return sorted(pods.filter(gpus__gt=0).exclude(model="").values_list(*columns))
+
+    rows = read(view.current_versions(PodVersion)) if view.is_latest else []  # An index passes over the other pods.
+    if not (view.is_latest and view.is_still_latest()):
+        rows = read(view.versions(PodVersion))
     decode = _decoder(list[HeldGpus])
     for namespace, key, node, workload, gpus in rows:
         yield GpuHolder(namespace, key[len(namespace) + 1 :], node, workload, decode(gpus))

@@ -6,7 +6,8 @@ from dashboard.queries.scope import WHOLE_CLUSTER
 from dashboard.queries.view import ClusterView
 
 
-def test_the_stored_map_is_the_one_that_the_rows_give(db, django_assert_num_queries):
+def test_the_stored_map_is_the_one_that_the_rows_give(db, django_assert_num_queries, monkeypatch):
+    monkeypatch.setattr("dashboard.history.gpu_map.LEAST_GPUS", 0)
     view = ClusterView.of(ensure_demo(lambda times: times[-1:]), WHOLE_CLUSTER)
     with django_assert_num_queries(1):
         stored = bytes(gpu_map_json(view))
