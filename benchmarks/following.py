@@ -120,35 +120,37 @@ def main() -> None:
     given = parser.parse_args()
     config = json.loads(given.kubeconfig.read_text())
     churn, cluster = Churn(config), config["clusters"][0]["cluster"]
-    floor = statistics.median(seconds_for(sys.executable, "-c", DOWNLOAD, str(given.kubeconfig)) for _ in range(3))
 
     with tempfile.TemporaryDirectory() as folder, ByteCounter(cluster["server"]) as counter:
         cluster["server"] = f"https://127.0.0.1:{counter.server_address[1]}"
         (counted := Path(folder, "kubeconfig")).write_text(json.dumps(config))
         seconds_for(sys.executable, "-c", DOWNLOAD, str(counted))
         whole = counter.received
-        print(f"A download takes {floor:.1f} s, and is {whole / 1e6:.0f} MB", flush=True)
+        print(f"A download is {whole / 1e6:.0f} MB", flush=True)
         start = partial(subprocess.Popen, env=os.environ | {"HEADROOM_DATA_DIR": folder})
         with served(lambda *words: start([HEADROOM, *words, "--kubeconfig", str(counted)])) as pages:
             seconds_until_shown(pages, "/".join(churn.pods[0]))
-            ratios, memories = [], []
+            cpus, downloads, memories = [], [], []
             for minute in range(1, given.minutes + 1):
                 started, received, (before, _) = time.monotonic(), counter.received, used_below(os.getpid())
                 churn.run_for_a_minute()
                 (after, memory), minutes = used_below(os.getpid()), (time.monotonic() - started) / 60
                 # A slow server stretches the minute. CPU goes by the clock, and bytes by the pods replaced.
                 cpu, share = (after - before) / minutes, (counter.received - received) / whole
-                ratios.append(cpu / floor)
+                cpus.append(cpu)
+                # After every minute, since a machine's speed drifts.
+                downloads.append(seconds_for(sys.executable, "-c", DOWNLOAD, str(given.kubeconfig)))
                 memories.append(memory)
                 print(
                     f"Minute {minute} ({60 * minutes:.0f} s): {cpu:.1f} s of CPU a minute, "
-                    f"{cpu / floor:.2f} × the download; {share:.1%} of its bytes; {memory:.0f} MB",
+                    f"a download {downloads[-1]:.1f} s; {share:.1%} of its bytes; {memory:.0f} MB",
                     flush=True,
                 )
             # Each change follows a snapshot at once, and so waits the longest.
             slowest = max(seconds_until_shown(pages, churn.replace_one()) for _ in range(4))
     late, middle = (statistics.median(each) for each in (memories[-10:], memories[len(memories) // 4 :][:10]))
-    print(f"CPU: {statistics.mean(ratios):.2f} × the download a minute. A change shows within {slowest:.1f} s")
+    ratio = statistics.mean(cpus) / statistics.median(downloads)
+    print(f"CPU: {ratio:.2f} × the download a minute. A change shows within {slowest:.1f} s")
     print(f"Memory in the last ten minutes: {late / middle:.2f} × that after the first quarter of the run")
 
 

@@ -22,7 +22,7 @@ SSO_SESSION_LIFETIME = timedelta(hours=whole_number("HEADROOM_OIDC_SESSION_HOURS
 LIMITS = read_limits()
 
 INTERVAL = timedelta(seconds=whole_number("HEADROOM_INTERVAL", 300, "seconds", 7 * 86_400))
-LIVE_INTERVAL = timedelta(seconds=whole_number("HEADROOM_LIVE_INTERVAL", 15, "seconds", 7 * 86_400))
+LIVE_INTERVAL = timedelta(seconds=whole_number("HEADROOM_LIVE_INTERVAL", 16, "seconds", 7 * 86_400))
 MOST_FOLLOWED_PODS = whole_number("HEADROOM_FOLLOWED_PODS", 150_000, "pods", 10**9)
 KEEP_SNAPSHOTS = timedelta(days=whole_number("HEADROOM_KEEP_SNAPSHOTS_DAYS", 30, "days", 3650))
 KEEP_RUNS = timedelta(days=whole_number("HEADROOM_KEEP_RUNS_DAYS", 90, "days", 3650))

@@ -47,7 +47,7 @@ def prepare() -> None:
 def schema_is_newer() -> bool:
     """Then this code may misread what is stored, and must not write."""
     ours = {app.label for app in apps.get_app_configs() if app.name.startswith("dashboard.")}
-    with connection.cursor() as cursor:  # It is asked twice a second, and the ORM would take most of the time.
+    with connection.cursor() as cursor:  # It is asked every second, and the ORM would take most of the time.
         cursor.execute("SELECT app, name FROM django_migrations")
         return any(app in ours for app, _ in {*cursor.fetchall()} - _known_migrations())
 

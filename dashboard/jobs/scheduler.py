@@ -18,7 +18,7 @@ from dashboard.jobs.execution import due_jobs, report_unclaimed
 from dashboard.jobs.tasks import follow_interval
 from dashboard.startup import NEWER_SCHEMA, first_line, schema_is_newer
 
-TICK_SECONDS = 0.5
+TICK_SECONDS = 1.0
 MOST_FILES = 65_536
 _M_ARENA_MAX = -8  # In glibc's malloc.h.
 

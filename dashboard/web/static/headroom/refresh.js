@@ -1,7 +1,7 @@
 // Reloads the page's content every [data-refresh] seconds, unless somebody is in the middle of using it.
 // A live page has [data-shown], and in between asks for its content only if that would differ.
 
-const LIVE_SECONDS = 2;
+const LIVE_SECONDS = 1;
 let reloaded = Date.now();
 let askedAt; // The address of the latest reload.
 let typed = []; // The boxes of the outgoing page whose text the server does not know.
