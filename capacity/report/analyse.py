@@ -20,6 +20,7 @@ from capacity.memo import NO_MEMO, Memo
 from capacity.report.devices import DeviceRow, device_key
 from capacity.report.faults import fault_order
 from capacity.report.gpus import GpuRow, gpu_rows
+from capacity.report.kept_fixes import KeptFixes
 from capacity.report.namespaces import NamespaceRequests, namespace_uses
 from capacity.report.node_figures import node_figures
 from capacity.report.nodes import NodeRow
@@ -107,11 +108,14 @@ class Analysis:
         return self.measured.summary if self.measured else UseSummary()
 
 
-def analyse(cluster: ClusterState, past: PastReader | None = PastRuns, memo: Memo = NO_MEMO) -> Analysis:
+def analyse(
+    cluster: ClusterState, past: PastReader | None = PastRuns, memo: Memo = NO_MEMO, *, keeps_fixes: bool = False
+) -> Analysis:
     """`past` is called only if something waits. With None, no starts are estimated.
 
     With the `memo` of an earlier pass, the rows of nodes and workloads that have not changed are the same objects.
-    Whatever waits is always judged again, since one freed node can change any verdict.
+    Whatever waits is always judged again, since one freed node can change any verdict. With `keeps_fixes`, a fix
+    that should still work is not searched for again, although there may now be a smaller one.
     """
     with paused_gc():
         if earlier := memo.swap("pods", cluster.pod_table):
@@ -128,7 +132,8 @@ def analyse(cluster: ClusterState, past: PastReader | None = PastRuns, memo: Mem
         kinds, named = nodes_by_kind(nodes), {node.name: node for node in nodes}
         as_scheduled = snapshot.ignoring_faults()
         backlog = diagnose_queued(as_scheduled, kinds)
-        pending_analysis = diagnose_pending(as_scheduled, kinds, backlog.pod_holds)
+        fixes = KeptFixes(cluster, memo, may_keep=keeps_fixes)
+        pending_analysis = diagnose_pending(as_scheduled, kinds, backlog.pod_holds, fixes)
         obtainable = ObtainableGpus(snapshot, kinds, usual := UsualRequests(holdings))
         stranded = stranded_gpus(nodes, stocks, usual, cluster, memo)
         return Analysis(

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from capacity.admission.results import Hold
 from capacity.cluster.pods import Pod
 from capacity.cluster.state import ClusterState
 from capacity.cluster.storage import PersistentVolumeClaim
+from capacity.memo import NO_MEMO
+from capacity.report.kept_fixes import KeptFixes
 from capacity.report.nodes import NodeRow
 from capacity.report.pod_holds import GroupHolds, PodHolds
 from capacity.resources import Resources
@@ -113,8 +115,12 @@ class PendingAnalysis:
 
 
 def diagnose_pending(
-    snapshot: SchedulerSnapshot, kinds: Mapping[GpuKind, Mask], of_groups: GroupHolds | None = None
+    snapshot: SchedulerSnapshot,
+    kinds: Mapping[GpuKind, Mask],
+    of_groups: GroupHolds | None = None,
+    fixes: KeptFixes | None = None,
 ) -> PendingAnalysis:
+    fixes = fixes or KeptFixes(snapshot.cluster, NO_MEMO, may_keep=False)
     alike: dict[tuple[Hashable, Hold | GangRoom | None, bool], dict[Hashable, list[Pod]]] = defaultdict(dict)
     holds, claims = PodHolds(snapshot, of_groups or {}), interchangeable_claims(snapshot)
     for pod in with_private_claims_unnamed(snapshot.cluster.pending, snapshot.cluster):
@@ -125,7 +131,7 @@ def diagnose_pending(
         alike[shared, hold, is_open_ended].setdefault(case, []).append(admitted)
     pending_analysis = PendingAnalysis()
     for (_, hold, is_open_ended), cases in alike.items():
-        _add_cases(pending_analysis, cases, hold, is_open_ended, kinds, snapshot)
+        _add_cases(pending_analysis, cases, hold, is_open_ended, kinds, snapshot, fixes)
     pending_analysis.pods.sort(key=lambda pod: (pod.namespace, pod.name))
     return pending_analysis
 
@@ -145,6 +151,7 @@ def _add_cases(
     is_open_ended: bool,
     kinds: Mapping[GpuKind, Mask],
     snapshot: SchedulerSnapshot,
+    fixes: KeptFixes,
 ) -> None:
     """The first pod is judged for all. They differ at most in the names of their claims."""
     everyone = [pod for pods in cases.values() for pod in pods]
@@ -164,7 +171,8 @@ def _add_cases(
             size, key = len(group), f"{held_key}x{len(group)}"
             if size not in by_size:
                 judged = first if first.shape.claims else group[0]
-                by_size[size] = _shared_diagnosis(judged, size, diagnosis, hold, snapshot)
+                fix = fixes.get((key, diagnosis.verdict), partial(_fix, judged, size, diagnosis, hold, snapshot))
+                by_size[size] = _shared_diagnosis(judged, diagnosis, hold, snapshot, fix)
             if key not in pending_analysis.judgements:
                 reasons = _with_claims_of(group[0], first, by_size[size].reasons)
                 pending_analysis.judgements[key] = replace(by_size[size], key=key, reasons=reasons)
@@ -212,7 +220,7 @@ def _held(diagnosis: Diagnosis, hold: Hold | GangRoom | None, is_open_ended: boo
 
 
 def _shared_diagnosis(
-    pod: Pod, waiting: int, diagnosis: Diagnosis, hold: Hold | GangRoom | None, snapshot: SchedulerSnapshot
+    pod: Pod, diagnosis: Diagnosis, hold: Hold | GangRoom | None, snapshot: SchedulerSnapshot, fix: Fix | None
 ) -> SharedDiagnosis:
     now, empty = diagnosis.now, diagnosis.empty
     reasons = [] if has_any(now.fits) else reasons_for(now, empty, snapshot.nodes)
@@ -222,11 +230,17 @@ def _shared_diagnosis(
         reasons.append(Reason("Queue", "queue", snapshot.nodes.size, 0, hold.lasting, detail=hold))
     elif hold:
         reasons.append(Reason("Gang", "gang", snapshot.nodes.size, 0, hold.lasting, detail=hold))
+    return SharedDiagnosis("", reasons, fix, int(np.count_nonzero(now.fits)), int(np.count_nonzero(empty.fits)))
+
+
+def _fix(
+    pod: Pod, waiting: int, diagnosis: Diagnosis, hold: Hold | GangRoom | None, snapshot: SchedulerSnapshot
+) -> Fix | None:
+    now, empty = diagnosis.now, diagnosis.empty
     stuck = diagnosis.verdict in ("unavailable", "fragmented", "waiting", "capped") or diagnosis.never_fits
     stuck = stuck or (diagnosis.verdict == "unknown" and diagnosis.scaling is not None)
     stuck = stuck and not (hold and (has_any(now.fits) or has_any(diagnosis.by_preemption)))
-    fix = Fixer(snapshot).smallest(pod, now, empty, waiting) if stuck or pod.shape.unit_typos else None
-    return SharedDiagnosis("", reasons, fix, int(np.count_nonzero(now.fits)), int(np.count_nonzero(empty.fits)))
+    return Fixer(snapshot).smallest(pod, now, empty, waiting) if stuck or pod.shape.unit_typos else None
 
 
 def _pending_pod(

@@ -31,6 +31,8 @@ from dashboard.history.unstored import NOT_STORED, set_unstored
 from dashboard.history.versions import VersionDiff, WrittenRows, storable
 from dashboard.history.workload_ledger import SpanDiff, accrue_use, recorded_use
 
+KEEP_FIXES_ABOVE = 7500  # Pods. A smaller cluster can afford to search again at every change.
+
 
 class OutOfOrderSnapshotError(InputError):
     """A snapshot that is at least as new is stored already."""
@@ -62,7 +64,8 @@ def take_snapshot(
                 state = measure(read(taken_at))
             kept_until = starts_kept_until(cluster, state) if interim else None
             past = partial(past_runs, cluster, state.taken_at) if with_starts and not kept_until else None
-            analysis = analyse(with_known_templates(state, cluster), past, written.memo if written else NO_MEMO)
+            memo, keeps_fixes = written.memo if written else NO_MEMO, interim and len(state.pods) > KEEP_FIXES_ABOVE
+            analysis = analyse(with_known_templates(state, cluster), past, memo, keeps_fixes=keeps_fixes)
             snapshot = store(
                 cluster, analysis, started, interim=interim, written=written, keeps_starts=bool(kept_until)
             )

@@ -15,7 +15,7 @@ from dashboard.history.models import Cluster, LatestStarts, RunRecord
 from dashboard.history.versions import storable
 
 TRACK_RECORD_LASTS = timedelta(hours=1)
-PODS_PER_SECOND = 500  # Estimates cost as much as the rest of a snapshot, so a larger cluster keeps them for longer.
+PODS_PER_SECOND = 200  # Estimates cost as much as the rest of a snapshot, so a larger cluster keeps them for longer.
 
 
 def past_runs(cluster: Cluster, now: datetime) -> PastRuns:

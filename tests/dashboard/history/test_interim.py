@@ -3,6 +3,7 @@
 import html
 import re
 from datetime import timedelta
+from itertools import count
 
 import pytest
 from django.db import connection
@@ -186,3 +187,18 @@ def test_a_large_cluster_keeps_its_start_times_for_a_while(db, api, client, monk
     assert estimates()["old"] == iso(minute(5)) and estimates()["new"] is not True and not written.starts_kept_until
     store_at(6, *same)
     assert estimates() == {"old": iso(minute(6))}
+
+
+def test_a_large_cluster_keeps_a_fix_only_while_it_should_still_work(db, api, monkeypatch):
+    def fix_after(*items, interim=True):
+        store_at(next(minutes), pod("wants", cpu=10), *items, interim=interim, written=written)
+        (row,) = api("pending/")["results"]
+        return row["fix"]["node"], row["fix"]["changes"][0]["new"]
+
+    monkeypatch.setattr("dashboard.history.ingest.KEEP_FIXES_ABOVE", 0)
+    written, minutes, nodes = WrittenRows(), count(), [node("a", 10), node("b", 10)]
+    assert fix_after(*nodes, pod("p", "a", 2), pod("q", "b", 3), interim=False) == ("a", "8")
+    assert fix_after(*nodes, pod("p", "a", 2), pod("q", "b", 1)) == ("a", "8")  # It still works.
+    assert fix_after(*nodes, pod("p", "a", 2), pod("q", "b", 1), interim=False) == ("b", "9")
+    assert fix_after(*nodes, pod("p", "a", 2), pod("q", "b", 3)) == ("a", "8")
+    assert fix_after(node("a", 10, cordoned=True), nodes[1], pod("p", "a", 2), pod("q", "b", 3)) == ("b", "7")
