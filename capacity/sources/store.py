@@ -1,6 +1,6 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from capacity import site
-from capacity.cluster.nodes import NEW_NODE
+from capacity.cluster.dra import Device
+from capacity.cluster.nodes import NEW_NODE, Node
 from capacity.cluster.pods import FINISHED, Pod
 from capacity.cluster.state import ClusterState
 from capacity.cluster.warnings import ClusterWarning
@@ -164,10 +165,7 @@ class ObjectStore:
         slices = fields.pop("device_slices")
         for device in current_devices(slices if with_devices else ()):
             on_node[device.node].append(device)
-        fields["nodes"] = tuple(
-            replace(node, devices=tuple(on_node[node.name]), is_new=_is_new(node.created, taken_at))
-            for node in fields["nodes"]
-        )
+        fields["nodes"] = tuple(_completed(node, on_node.get(node.name, ()), taken_at) for node in fields["nodes"])
         statuses = fields.pop("autoscaler_statuses")
         fields["node_groups"] = tuple(group for status in statuses for group in status.groups)
         fields["autoscaler_is_starting"] = any(status.starting for status in statuses)
@@ -209,8 +207,10 @@ def _as_of(now: datetime, pod: Pod) -> Pod:
     return replace(pod, do_not_disrupt=True) if pod.protected_until and pod.protected_until > now else pod
 
 
-def _is_new(created: datetime | None, now: datetime) -> bool:
-    return created is not None and abs(now - created) < NEW_NODE
+def _completed(node: Node, devices: Sequence[Device], now: datetime) -> Node:
+    """The same object if it can be, which is quick to compare with the last snapshot's."""
+    is_new = node.created is not None and abs(now - node.created) < NEW_NODE
+    return replace(node, devices=tuple(devices), is_new=is_new) if devices or is_new else node
 
 
 def _names_in(raw: bytes | msgspec.Raw) -> tuple[str, str]:

@@ -7,6 +7,8 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from capacity.memo import Memo
 from capacity.report.analyse import Analysis
@@ -39,8 +41,9 @@ class Written:
     """A table's current versions. A row that is the same object as one of these has not changed."""
 
     digests: dict[str, str]  # By key.
-    rows: dict[int, object] = field(default_factory=dict)  # By identity, if this process wrote them.
-    keys: dict[int, str] = field(default_factory=dict)  # The same.
+    rows: Sequence[object] = ()  # If this process wrote them. While they are held, nothing else gets their `ids`.
+    ids: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    keys: dict[int, str] = field(default_factory=dict)  # By id.
 
 
 @dataclass
@@ -63,12 +66,14 @@ class VersionDiff:
         self._current = model.objects.filter(cluster=cluster, until=FOREVER)
         self._known = known = known or Written(dict(self._current.values_list("key", "digest")))
         rows, key_of = model.rows_in(analysis)
-        self._rows = {id(row): row for row in rows}
-        self._keys = {at: storable(key_of(row)) for at, row in self._rows.items() if at not in known.rows}
-        self._gone = known.rows.keys() - self._rows.keys()
+        self._rows = [*rows]
+        self._ids = np.fromiter(map(id, self._rows), np.int64)
+        unseen = [self._rows[at] for at in np.flatnonzero(~np.isin(self._ids, known.ids)).tolist()]
+        self._keys = {id(row): storable(key_of(row)) for row in unseen}
+        self._gone = {*known.ids[~np.isin(known.ids, self._ids)].tolist()}
         self._new: list[tuple[str, str, bytes]] = []
-        for at, key in self._keys.items():
-            if (content := digest_of(text := to_json(self._rows[at]))) != known.digests.get(key):
+        for row in unseen:
+            if (content := digest_of(text := to_json(row))) != known.digests.get(key := self._keys[id(row)]):
                 self._new.append((key, content, text))
         outdated = {known.keys[at] for at in self._gone} if known.rows else known.digests.keys()
         self._ended = [*(outdated - {*self._keys.values()}), *(key for key, _, _ in self._new if key in known.digests)]
@@ -82,7 +87,7 @@ class VersionDiff:
             del known.digests[key]
         known.digests |= {key: content for key, content, _ in self._new}
         known.keys |= self._keys
-        known.rows = self._rows
+        known.rows, known.ids = self._rows, self._ids
         return known
 
     def save(self) -> None:
