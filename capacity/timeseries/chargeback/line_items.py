@@ -1,11 +1,12 @@
 """One cluster's ledger, sorted into lines that sum to its capacity."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from capacity.accelerators import is_gpu
 from capacity.accelerators.offers import GpuKind
@@ -37,16 +38,17 @@ class LineItem(NamedTuple):
     owner: str | None = None
 
 
-@dataclass
-class LineTotals:
+class LineTotals(Struct):
     seconds: dict[str, float] = field(default_factory=dict)
-    waits: Waits = field(default_factory=Counter)
-    total_waits: Waits = field(default_factory=Counter)
+    waits: Waits = field(default_factory=Waits)
+    total_waits: Waits = field(default_factory=Waits)
 
     @staticmethod
     def sum(parts: Sequence["LineTotals"]) -> "LineTotals":
         """A single part is returned as it is."""
-        total = parts[0].copy() if len(parts) > 1 else parts[0]
+        if len(parts) == 1:
+            return parts[0]
+        total = parts[0].copy()
         for part in parts[1:]:
             total.add(part.seconds)
             total.waits.update(part.waits)

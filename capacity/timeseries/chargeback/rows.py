@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Literal, get_args
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from capacity.accelerators.offers import GpuKind, Unit
 from capacity.checkpoints import with_checkpoints
@@ -87,7 +89,7 @@ class Usage:
         currency: str,
     ) -> None:
         self.period, self.coverage = period, [coverage for coverage, _ in clusters]
-        self._lines = {line: tally for _, lines in clusters for line, tally in lines.items()}
+        self._lines = [lines for _, lines in clusters]
         self._prices, self.currency = prices, currency
         self._gap_hours = {
             name: round(sum(each.gap_hours for each in self.coverage if name in (None, each.cluster)), 4)
@@ -98,20 +100,15 @@ class Usage:
         """GPUs before CPU, the largest holder first, and what nobody held last."""
         groups: dict[LineItem, list[LineTotals]] = defaultdict(list)
         capacity: dict[tuple[str | None, GpuKind | str], float] = defaultdict(float)
-        for line, tally in with_checkpoints(self._lines.items()):
+        for line, tally in with_checkpoints(chain.from_iterable(each.items() for each in self._lines)):
             group = self._group(line, by)
             groups[group].append(tally)
             capacity[group.cluster, group.what] += tally.seconds.get("requested", 0)
-        kinds = {what for _, what in capacity}
-        prices = {what: price_of(what, self._prices) if isinstance(what, GpuKind) else None for what in kinds}
-        rows = [
-            self._row(line, tally, whole, prices[line.what])
-            for line, tallies in with_checkpoints(groups.items())
-            for tally, whole in [(LineTotals.sum(tallies), capacity[line.cluster, line.what])]
-            if tally.waits
-            or any(abs(n) >= 1 for n in tally.seconds.values())
-            or (line.holder == "unallocated" and whole)
-        ]
+        blank, rows = {key: self._blank_row(*key) for key in capacity}, []
+        for line, tallies in with_checkpoints(groups.items()):
+            tally, whole = LineTotals.sum(tallies), capacity[key := (line.cluster, line.what)]
+            if tally.waits or _has_time(tally) or (line.holder == "unallocated" and whole):
+                rows.append(_filled(blank[key], line, tally, whole))
         return sorted(rows, key=_order)
 
     def _group(self, line: LineItem, by: Grouping) -> LineItem:
@@ -124,55 +121,91 @@ class Usage:
             return person if line.owner else line._replace(holder="namespace", workload=None)
         return line._replace(holder="team", namespace=None) if by == "team" and line.team else line
 
-    def _row(self, line: LineItem, tally: LineTotals, capacity: float, price: float | None) -> UsageRow:
-        kind = line.what if isinstance(line.what, GpuKind) else None
-        hours = {name: round(seconds / 3600, 4) + 0.0 if seconds else 0.0 for name, seconds in tally.seconds.items()}
-        held = hours.get("requested", 0)
-        measured, used = hours.get("measured"), hours.get("used", 0)
-        unused = round(max(measured - used, 0), 4) if measured else None
-        # Use is measured by the card, and a shared GPU is priced by the share.
-        card_price = price if kind and kind.unit != "shared" else None
+    def _blank_row(self, cluster: str | None, what: GpuKind | str) -> UsageRow:
+        """What all rows of one kind have in common."""
+        kind = what if isinstance(what, GpuKind) else None
+        price = price_of(kind, self._prices) if kind else None
         return UsageRow(
-            cluster=line.cluster,
-            holder=line.holder,
-            namespace=line.namespace,
-            team=line.team,
-            resource=kind.resource if kind else str(line.what),
+            cluster=cluster,
+            holder="everybody",
+            namespace=None,
+            team=None,
+            resource=kind.resource if kind else str(what),
             model=kind.model if kind else None,
             unit=kind.unit if kind else None,
             profile=kind.profile if kind else None,
-            gpu_hours=held if kind else 0,
-            core_hours=held if line.what == CPU else 0,
-            share=round(tally.seconds.get("requested", 0) / capacity, 4) if capacity else None,
-            idle_gpu_hours=hours.get("idle"),
-            pending_gpu_hours=hours.get("waiting", 0),
-            queued_gpu_hours=hours.get("queued", 0),
-            never_fit_gpu_hours=hours.get("never", 0),
-            pods_started=tally.waits.total(),
-            wait_median=percentile(tally.waits, 50),
-            wait_p95=percentile(tally.waits, 95),
+            gpu_hours=0,
+            core_hours=0,
+            share=None,
+            idle_gpu_hours=None,
+            pending_gpu_hours=0,
+            queued_gpu_hours=0,
+            never_fit_gpu_hours=0,
+            pods_started=0,
+            wait_median=None,
+            wait_p95=None,
             price=price,
-            cost=None if price is None else round(held * price, 2),
+            cost=None,
             currency=None if price is None else self.currency,
             start=self.period.start,
             end=self.period.end,
-            gap_hours=self._gap_hours[line.cluster],
-            lost_gpu_hours=hours.get("lost"),
-            workload=line.workload,
-            owner=line.owner,
+            gap_hours=self._gap_hours[cluster],
+        )
+
+
+def _has_time(tally: LineTotals) -> bool:
+    return tally.seconds.get("requested", 0) >= 1 or any(abs(n) >= 1 for n in tally.seconds.values())
+
+
+def _filled(blank: UsageRow, line: LineItem, tally: LineTotals, capacity: float) -> UsageRow:
+    """In steps, since most workloads have neither waits nor measured use."""
+    hours = {name: round(seconds / 3600, 4) + 0.0 if seconds else 0.0 for name, seconds in tally.seconds.items()}
+    held, price = hours.get("requested", 0), blank.price
+    row = replace(
+        blank,
+        holder=line.holder,
+        namespace=line.namespace,
+        team=line.team,
+        workload=line.workload,
+        owner=line.owner,
+        gpu_hours=held if blank.unit else 0,
+        core_hours=held if blank.resource == CPU else 0,
+        share=round(tally.seconds.get("requested", 0) / capacity, 4) if capacity else None,
+        idle_gpu_hours=hours.get("idle"),
+        pending_gpu_hours=hours.get("waiting", 0),
+        queued_gpu_hours=hours.get("queued", 0),
+        never_fit_gpu_hours=hours.get("never", 0),
+        lost_gpu_hours=hours.get("lost"),
+        cost=None if price is None else round(held * price, 2),
+    )
+    if tally.waits or tally.total_waits:
+        row = replace(
+            row,
+            pods_started=tally.waits.total(),
+            wait_median=percentile(tally.waits, 50),
+            wait_p95=percentile(tally.waits, 95),
             total_wait_median=percentile(tally.total_waits, 50),
             total_wait_p95=percentile(tally.total_waits, 95),
-            utilization=round(used / measured, 4) if measured else None,
-            used_gpu_hours=used if measured else None,
-            unused_gpu_hours=unused,
-            unused_cost=None if unused is None or card_price is None else round(unused * card_price, 2),
         )
+    if measured := hours.get("measured"):
+        used = hours.get("used", 0)
+        unused = round(max(measured - used, 0), 4)
+        row = replace(
+            row,
+            utilization=round(used / measured, 4),
+            used_gpu_hours=used,
+            unused_gpu_hours=unused,
+            # Use is measured by the card, and a shared GPU is priced by the share.
+            unused_cost=None if price is None or row.unit == "shared" else round(unused * price, 2),
+        )
+    return row
 
 
 def _order(row: UsageRow) -> tuple[object, ...]:
     names = (row.cluster, row.namespace, row.team, row.workload, row.owner, row.model, row.profile, row.resource)
     nameless = 0 if row.name else _HOLDERS.index(row.holder)
-    return row.resource == CPU, nameless, -row.hours, *(name or "" for name in names)
+    # One text sorts as the names would one by one, and is compared sooner.
+    return row.resource == CPU, nameless, -row.hours, "\0".join([name or "" for name in names])
 
 
 def hours_by_holder(rows: Iterable[UsageRow]) -> dict[tuple[Holder, str | None], float]:

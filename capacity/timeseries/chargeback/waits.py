@@ -11,10 +11,15 @@ from capacity.cluster.pods import Pod
 from capacity.cluster.runs import Run
 from capacity.report.analyse import Analysis
 
-Waits = Counter[int]  # Pods by seconds, to three digits.
 RecordedStarts = Callable[[Set[str]], Mapping[str, datetime]]  # Of the unfinished runs with these keys.
 
 _FIRST_PODS = timedelta(minutes=2)  # A large job's first pods are still being made when the earliest starts.
+
+
+class Waits(Counter[int]):
+    """Pods by seconds, to three digits."""
+
+    __init__ = dict.__init__  # Every workload has two, and Counter's own takes ten times as long.
 
 
 class WaitKey(NamedTuple):

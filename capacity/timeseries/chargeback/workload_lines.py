@@ -14,6 +14,7 @@ from capacity.report.utilization import WorkloadUse
 from capacity.resources import Resources
 from capacity.resources.names import CPU, to_number
 from capacity.timeseries.chargeback.line_items import LineItem, LineTotals
+from capacity.timeseries.chargeback.waits import Waits
 
 STATED = ("requested", "waiting", "queued", "never")
 MEASURED = ("measured", "used", "idle")
@@ -85,10 +86,11 @@ def measured_rates(uses: Iterable[WorkloadUse]) -> dict[WorkloadKey, Rates]:
 def split_lines(
     lines: Mapping[LineItem, LineTotals], parts: Mapping[LineItem, LineTotals]
 ) -> dict[LineItem, LineTotals]:
-    """Each namespace's line as its workloads' `parts`, and what is left of it once they are taken out."""
+    """Each namespace's line as its workloads' `parts`, and what is left once they are taken out. Of one cluster."""
     rest = {line: totals.copy() for line, totals in lines.items()}
+    own = {(line.namespace, line.team, line.what): each for line, each in rest.items() if line.holder == "namespace"}
     for line, part in with_checkpoints(parts.items()):
-        if totals := rest.get(line._replace(holder="namespace", workload=None, owner=None)):
+        if totals := own.get((line.namespace, line.team, line.what)):
             totals.add(part.seconds, -1)
             if part.waits:
                 totals.waits.subtract(part.waits)
@@ -99,5 +101,6 @@ def split_lines(
             left = {name: n if n > _ROUNDING * whole.get(name, 0) else 0 for name, n in totals.seconds.items()}
             # Use is kept by the hour, so within one it may differ from the namespace's.
             seconds = left if left.get("requested") else {name: left.get(name, 0) for name in STATED}
-            rest[line] = LineTotals(seconds, +totals.waits, +totals.total_waits)
-    return rest | dict(parts)
+            rest[line] = LineTotals(seconds, Waits(+totals.waits), Waits(+totals.total_waits))
+    rest.update(parts)
+    return rest
