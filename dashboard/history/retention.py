@@ -43,7 +43,8 @@ def apply_retention(cluster: Cluster, now: datetime) -> None:
     _delete(RunRecord.objects.filter(cluster=cluster, finished__lt=now - settings.KEEP_RUNS))
     _delete(FaultRecord.objects.filter(cluster=cluster, ended__lt=now - KEEP_FAULTS))
     oldest_run = floor(now - settings.KEEP_RUNS, DAY)
-    UsageDay.objects.filter(cluster=cluster, day__lt=oldest_run.date()).delete()  # At once: no day may be half there.
+    # At once, since no block may be half there. The later days of a long block remain in shorter ones.
+    UsageDay.objects.filter(cluster=cluster, day__lt=oldest_run.date()).delete()
     _delete(WorkloadSpan.objects.filter(cluster=cluster, end__lte=covered_until(cluster, oldest_run)))
     _delete(WorkloadWait.objects.filter(cluster=cluster, day__lt=oldest_run.date()))
     add_up_days(cluster, oldest_run.date())

@@ -1,13 +1,15 @@
-"""Adding up spans and waits. Each day that has ended is added up once, so that a month is read from few rows."""
+"""Adding up spans and waits. Days that have ended are added up once, in blocks, so a month is read from few rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, date
 from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
-from django.db import transaction
-from django.db.models import F, Max, Min, Q, QuerySet, Sum, Value
+from django.core.exceptions import EmptyResultSet
+from django.db import connection, transaction
+from django.db.models import F, Min, Q, QuerySet, Sum, Value
 from django.db.models.functions import Greatest, Least
 
 from capacity.checkpoints import with_checkpoints
@@ -26,6 +28,8 @@ SUBJECTS: tuple[Subject, ...] = get_args(Subject)
 Totals = defaultdict[WorkloadKey, LineTotals]
 
 _FIGURES = (*STATED, *MEASURED)
+# In days. Each divides the next, so a block is made from 3 shorter ones, and a month takes at most 9.
+_BLOCK_LENGTHS = (1, 3, 9)
 
 
 class LedgerPart(NamedTuple):
@@ -35,81 +39,143 @@ class LedgerPart(NamedTuple):
     by_owner: bool
 
 
+class _Block(NamedTuple):
+    first: date
+    days: int
+
+    @property
+    def period(self) -> TimeRange:
+        return TimeRange(midnight(self.first), midnight(self.first) + self.days * DAY)
+
+
 def totals_of(cluster: Cluster, period: TimeRange, part: LedgerPart, condition: Q) -> Totals:
     """The period must end by the cluster's `recorded` snapshot. Waits are of every day that it touches."""
-    totals, own = Totals(LineTotals), condition & Q(cluster=cluster)
-    whole = _added_up(cluster, period)
-    ends = (TimeRange(period.start, whole.start), TimeRange(whole.end, period.end)) if whole.seconds else (period,)
-    of_cpu, without_gpus = Q(what=CPU), Q(gpu="")
+    own, of_cpu, without_gpus = condition & Q(cluster=cluster), Q(what=CPU), Q(gpu="")
+    blocks, rest = _cover(period, _stored_blocks(cluster))
+    stored = [
+        UsageDay.objects.filter(own, part=_name_of(part, days), day__in=firsts)
+        for days in _BLOCK_LENGTHS
+        if (firsts := [block.first for block in blocks if block.days == days])
+    ]
+    spans = WorkloadSpan.objects.filter(own, of_cpu if part.subject == "cpu" else ~of_cpu)
+    waits = WorkloadWait.objects.filter(own, without_gpus if part.subject == "cpu" else ~without_gpus)
+    terms = [_terms(rows, {name: F(name) for name in _FIGURES}, by_owner=False) for rows in stored]
     with room_to_group():
-        if whole.seconds:
-            days = Q(day__gte=whole.start.date(), day__lt=whole.end_day)
-            _add_days(totals, UsageDay.objects.filter(own, days, part=_name_of(part)))
-        for end in (end for end in ends if end.seconds):
-            spans = WorkloadSpan.objects.filter(own, of_cpu if part.subject == "cpu" else ~of_cpu)
-            add_spans(totals, cluster, spans, end, by_owner=part.by_owner)
-            waits = WorkloadWait.objects.filter(own, without_gpus if part.subject == "cpu" else ~without_gpus)
-            _add_waits(totals, waits.filter(day__gte=end.start.date(), day__lt=end.end_day), by_owner=part.by_owner)
+        totals = _summed([*terms, *(_span_terms(cluster, spans, each, by_owner=part.by_owner) for each in rest)])
+        for rows in stored:
+            _add_stored_waits(totals, rows)
+        for each in rest:
+            _add_waits(totals, waits.filter(day__gte=each.start.date(), day__lt=each.end_day), by_owner=part.by_owner)
     return totals
 
 
+def totals_of_spans(cluster: Cluster, spans: QuerySet[WorkloadSpan], period: TimeRange) -> Totals:
+    return _summed([_span_terms(cluster, spans, period, by_owner=False)])
+
+
 def add_up_days(cluster: Cluster, oldest: date) -> None:
-    """In order, so that no day is missing between the first and the last. No snapshot adds to a day before its last."""
+    """No snapshot adds to a day before its last."""
     ledger = LedgerDay.objects.filter(series__cluster=cluster, series__level="cluster")
     if not (recorded := cluster.recorded) or not (first := ledger.aggregate(first=Min("day"))["first"]):
         return
-    stored = UsageDay.objects.filter(cluster=cluster)
-    last = stored.aggregate(last=Max("day"))["last"]
-    due = midnight(max(last + DAY if last else first, oldest)), midnight(recorded.taken_at.astimezone(UTC).date())
+    stored = _stored_blocks(cluster)
+    start = max(min((block.first for block in stored), default=first), oldest)  # Earlier spans have been deleted.
     columns = "cluster_id", "day", "part", *WorkloadKey._fields, *_FIGURES, "waits"
-    for day in TimeRange(*due).days():
-        rows = [(cluster.pk, day.start.date().isoformat(), *row) for row in _rows_of(cluster, day)]
-        with transaction.atomic():
-            Cluster.objects.select_for_update().get(pk=cluster.pk)  # Two that added the same day would double it.
-            if not stored.filter(day=day.start.date()).exists():
-                insert(UsageDay._meta.db_table, columns, rows)
+    for block in _blocks_between(start, recorded.taken_at.astimezone(UTC).date()):
+        if block not in stored:
+            rows = [(cluster.pk, block.first.isoformat(), *row) for row in _rows_of(cluster, block)]
+            with transaction.atomic():
+                Cluster.objects.select_for_update().get(pk=cluster.pk)  # Two that added the same block would double it.
+                if block not in _stored_blocks(cluster):
+                    insert(UsageDay._meta.db_table, columns, rows)
 
 
-def _rows_of(cluster: Cluster, day: TimeRange) -> Iterator[tuple[object, ...]]:
-    yield "", *WorkloadKey("", "", "", ""), *[None] * len(_FIGURES), ""  # So that an empty day counts as added up.
+def _blocks_between(start: date, end: date) -> Iterator[_Block]:
+    """The shortest come first. Their days are fixed by the calendar, so they stay the same as `start` moves on."""
+    for days in _BLOCK_LENGTHS:
+        for ordinal in range(start.toordinal(), end.toordinal() - days + 1):
+            if not ordinal % days:
+                yield _Block(date.fromordinal(ordinal), days)
+
+
+def _rows_of(cluster: Cluster, block: _Block) -> Iterator[tuple[object, ...]]:
+    # This row says that the block is added up, even if it is empty.
+    yield _name_of(None, block.days), *WorkloadKey("", "", "", ""), *[None] * len(_FIGURES), ""
     for subject in SUBJECTS:
-        workloads, of_owner = totals_of(cluster, day, LedgerPart(subject, by_owner=False), Q()), defaultdict(list)
+        workloads = totals_of(cluster, block.period, LedgerPart(subject, by_owner=False), Q())
+        of_owner = defaultdict(list)
         for key, each in workloads.items():
             of_owner[key._replace(workload="")].append(each)
         owners = {key: LineTotals.sum(parts) for key, parts in of_owner.items()}
         for by_owner, totals in ((False, workloads), (True, owners)):
-            name = _name_of(LedgerPart(subject, by_owner))
+            name = _name_of(LedgerPart(subject, by_owner), block.days)
             for key, each in totals.items():
                 waits = to_json([[*each.waits.items()], [*each.total_waits.items()]]).decode() if each.waits else ""
                 yield name, *key, *map(each.seconds.get, _FIGURES), waits
 
 
-def _name_of(part: LedgerPart) -> str:
-    return f"{part.subject} by {'owner' if part.by_owner else 'workload'}"
+def _name_of(part: LedgerPart | None, days: int) -> str:
+    name = f"{part.subject} by {'owner' if part.by_owner else 'workload'}" if part else ""
+    return name if days == 1 else f"{days} days {name}".strip()
 
 
-def _added_up(cluster: Cluster, period: TimeRange) -> TimeRange:
-    """The whole days of the period that are stored as such."""
-    first, last = UsageDay.objects.filter(cluster=cluster).aggregate(first=Min("day"), last=Max("day")).values()
-    if first is None:
-        return period.until(period.start)
-    start = midnight(period.start.date()) + (period.start != midnight(period.start.date())) * DAY
-    return TimeRange(max(start, midnight(first)), min(midnight(period.end.date()), midnight(last) + DAY))
+def _stored_blocks(cluster: Cluster) -> set[_Block]:
+    lengths = {_name_of(None, days): days for days in _BLOCK_LENGTHS}
+    marks = UsageDay.objects.filter(cluster=cluster, part__in=lengths).values_list("day", "part")
+    return {_Block(day, lengths[name]) for day, name in marks}
 
 
-def add_spans(
-    totals: Totals, cluster: Cluster, spans: QuerySet[WorkloadSpan], period: TimeRange, *, by_owner: bool = False
-) -> None:
+def _cover(period: TimeRange, stored: Iterable[_Block]) -> tuple[list[_Block], list[TimeRange]]:
+    """The longest blocks that lie in the period without overlapping, and the parts of it that they leave."""
+    blocks, rest, reached = [], [], period.start
+    for block in sorted(stored, key=lambda block: (block.first, -block.days)):
+        start, end = block.period
+        if reached <= start and end <= period.end:
+            blocks.append(block)
+            rest.append(TimeRange(reached, start))
+            reached = end
+    return blocks, [each for each in (*rest, TimeRange(reached, period.end)) if each.seconds]
+
+
+def _span_terms(
+    cluster: Cluster, spans: QuerySet[WorkloadSpan], period: TimeRange, *, by_owner: bool
+) -> QuerySet[Any, Any]:
     start, end = (covered_until(cluster, time) for time in period)
-    if end <= start:
-        return
     inside = Least("end", Value(end)) - Greatest("start", Value(start))
-    _add_sums(totals, spans.filter(end__gt=start, start__lt=end), lambda name: F(name) * inside, by_owner=by_owner)
+    touched = spans.filter(end__gt=start, start__lt=end) if start < end else spans.none()
+    return _terms(touched, {name: F(name) * inside for name in _FIGURES}, by_owner=by_owner)
 
 
-def _add_days(totals: Totals, days: QuerySet[UsageDay]) -> None:
-    _add_sums(totals, days, F, by_owner=False)
-    waited = days.exclude(waits="").values_list(*WorkloadKey._fields, "waits")
+def _terms(rows: QuerySet[Any], seconds: Mapping[str, Any], *, by_owner: bool) -> QuerySet[Any, Any]:
+    """Each row's key, and what it adds to each figure."""
+    key = F("namespace"), Value("") if by_owner else F("workload"), F("owner"), F("what")
+    columns = dict(zip(WorkloadKey._fields, key, strict=True), **seconds)
+    return rows.values(**{f"term_{name}": value for name, value in columns.items()})
+
+
+def _summed(terms: Iterable[QuerySet[Any, Any]]) -> Totals:
+    """In one statement, so that a workload comes back once. Django cannot group a union."""
+    totals, selects, parameters = Totals(LineTotals), [], list[Any]()
+    for each in terms:
+        with suppress(EmptyResultSet):
+            sql, own = each.query.sql_with_params()
+            selects.append(sql)
+            parameters += own
+    if not selects:
+        return totals
+    key = ", ".join(f"term_{name}" for name in WorkloadKey._fields)
+    sums = ", ".join(f"SUM(term_{name})" for name in _FIGURES)
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {key}, {sums} FROM ({' UNION ALL '.join(selects)}) terms GROUP BY {key}", parameters)
+        while rows := cursor.fetchmany(BATCH):
+            for row in with_checkpoints(rows):
+                seconds = {name: n for name, n in zip(_FIGURES, row[4:], strict=True) if n is not None}
+                totals[WorkloadKey._make(row[:4])] = LineTotals(seconds)
+    return totals
+
+
+def _add_stored_waits(totals: Totals, rows: QuerySet[UsageDay]) -> None:
+    waited = rows.exclude(waits="").values_list(*WorkloadKey._fields, "waits")
     for *key, text in with_checkpoints(waited.iterator(BATCH)):
         line = totals[WorkloadKey(*key)]
         for waits, pairs in zip((line.waits, line.total_waits), msgspec.json.decode(text), strict=True):
@@ -117,21 +183,10 @@ def _add_days(totals: Totals, days: QuerySet[UsageDay]) -> None:
                 waits[seconds] = waits.get(seconds, 0) + pods
 
 
-def _add_sums(totals: Totals, rows: QuerySet[Any], seconds_of: Callable[[str], Any], *, by_owner: bool) -> None:
-    sums = {f"all_{name}": Sum(seconds_of(name)) for name in _FIGURES}
-    grouped = rows.values_list(*_names(by_owner=by_owner), "what").annotate(**sums)
-    for row in with_checkpoints(grouped.iterator(BATCH)):
-        seconds = zip(_FIGURES, row[4:], strict=True)
-        totals[WorkloadKey(*row[:4])].add({name: n for name, n in seconds if n is not None})
-
-
 def _add_waits(totals: Totals, waits: QuerySet[WorkloadWait], *, by_owner: bool) -> None:
-    counted = waits.values_list(*_names(by_owner=by_owner), "gpu", "seconds", "total_seconds").annotate(Sum("pods"))
+    names = "namespace", Value("") if by_owner else "workload", "owner"
+    counted = waits.values_list(*names, "gpu", "seconds", "total_seconds").annotate(Sum("pods"))
     for namespace, workload, owner, gpu, wait, total_wait, pods in with_checkpoints(counted.iterator(BATCH)):
         line = totals[WorkloadKey(namespace, workload, owner, gpu or CPU)]
         line.waits[wait] += pods
         line.total_waits[total_wait] += pods
-
-
-def _names(*, by_owner: bool) -> tuple[Any, ...]:
-    return "namespace", Value("") if by_owner else "workload", "owner"

@@ -15,7 +15,7 @@ from capacity.timeseries.time_range import TimeRange, midnight
 from capacity.timeseries.trend_points import TrendPoint
 from dashboard.history.models import Cluster, WorkloadSpan
 from dashboard.history.series import timeline_of
-from dashboard.history.usage_days import LedgerPart, Totals, add_spans, totals_of
+from dashboard.history.usage_days import LedgerPart, totals_of, totals_of_spans
 from dashboard.history.workload_ledger import SLACK, covered_until
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
@@ -26,8 +26,9 @@ def workload_lines(view: ClusterView, period: TimeRange, teams: Teams, part: Led
     lines: dict[LineItem, LineTotals] = {}
     for era, namespaces in _eras(period, teams):
         totals = totals_of(view.cluster, era, part, view.scope.condition() & namespaces)
+        team_of = {name: team_on(history, era.start.date()) for name, history in teams.items()}
         for key, each in with_checkpoints(totals.items()):
-            line = _line_of(view, key, team_on(teams.get(key.namespace, ()), era.start.date()))
+            line = _line_of(view, key, team_of.get(key.namespace))
             lines[line] = LineTotals.sum([lines[line], each]) if line in lines else each
     return lines
 
@@ -40,8 +41,7 @@ def lines_of_workload(
         view.scope.condition(), cluster=view.cluster, namespace=namespace, workload=workload
     )
     # By their keys, or SQLite would go by their ends, and read every workload's.
-    totals, spans = Totals(LineTotals), WorkloadSpan.objects.filter(pk__in=own.values("pk"))
-    add_spans(totals, view.cluster, spans, period)
+    totals = totals_of_spans(view.cluster, WorkloadSpan.objects.filter(pk__in=own.values("pk")), period)
     return {_line_of(view, key, None): each for key, each in totals.items()}
 
 

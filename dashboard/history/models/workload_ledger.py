@@ -71,14 +71,14 @@ class WorkloadWait(models.Model):
 
 
 class UsageDay(_WorkloadFigures):
-    """The spans and waits of a UTC day that has ended, added up by workload and again by owner.
+    """The spans and waits of a block of UTC days that have ended, added up by workload and again by owner.
 
     Figures are multiplied by their seconds. Days without any row here are read from the spans and waits themselves.
     """
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
-    day = models.DateField()
-    part = models.TextField()  # Such as "gpus by owner", so that a page reads only the rows that it needs.
+    day = models.DateField()  # The block's first.
+    part = models.TextField()  # Such as "gpus by owner" or "9 days cpu by owner", so a page reads only what it needs.
     waits = models.TextField()  # The two lists of a WaitDay in JSON, or empty if no pod started.
 
     class Meta:
