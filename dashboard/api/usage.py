@@ -12,6 +12,7 @@ from dashboard.api.base import ApiView
 from dashboard.api.schema import page_schema, ref, replies
 from dashboard.history.models import Cluster
 from dashboard.history.usage_days import SUBJECTS
+from dashboard.queries.packed_usage import selected
 from dashboard.queries.parameters import PAGING, Parameter, Time
 from dashboard.queries.scope import Scope
 from dashboard.queries.tables import GROUPING, USAGE, grouping_of
@@ -37,7 +38,7 @@ class _Usage(ApiView):
         latest = max((each.latest.taken_at for each in clusters if each.latest), default=now)
         by, usage = grouping_of(given), usage_of(clusters, parse_period(given, now, latest))
         of_gpus = any(given.get(name, "").strip() for name in _ONLY_GPUS_HAVE)
-        response = self.listed(USAGE.filter(usage_rows(clusters, usage, by, ["gpus"] if of_gpus else SUBJECTS), given))
+        response = self.listed(selected(usage_rows(clusters, usage, by, ["gpus"] if of_gpus else SUBJECTS), given))
         response.data["coverage"] = usage.coverage
         return response
 

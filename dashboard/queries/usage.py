@@ -1,6 +1,5 @@
 """Reading usage back: whole days from the ledger, and the ends of a range from the points."""
 
-import pickle
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
@@ -16,7 +15,6 @@ from msgspec.structs import replace
 
 from capacity.accelerators import is_gpu
 from capacity.accelerators.offers import GpuKind
-from capacity.gc_pause import paused_gc
 from capacity.resources.names import CPU
 from capacity.timeseries.chargeback.line_items import LineItem, LineTotals, SeriesSums, lines_of
 from capacity.timeseries.chargeback.rows import Grouping, Usage, UsageRow
@@ -30,6 +28,7 @@ from dashboard.history.series import not_ended_before, points_of, timeline_of
 from dashboard.history.usage_days import SUBJECTS, LedgerPart, Subject
 from dashboard.history.versions import BATCH
 from dashboard.queries.large_reads import is_large, large_read
+from dashboard.queries.packed_usage import PackedRows, pack
 from dashboard.queries.scope import Scope
 from dashboard.queries.view import ClusterView
 from dashboard.queries.workload_usage import lines_of_workload, workload_lines
@@ -55,24 +54,21 @@ def usage_rows(
     """`usage` is that of these clusters. Most workloads hold no GPUs, so ask only for the `subjects` needed."""
     if by not in _SPLIT:
         return [row for row in usage.rows(by) if _subject_of(row.resource) in subjects]
-    return [row for subject in subjects for row in _split_rows(clusters, usage, by, subject)]
+    return PackedRows([_split_rows(clusters, usage, by, subject) for subject in subjects], usage.period)
 
 
 def _subject_of(what: GpuKind | str) -> Subject:
     return "cpu" if what == CPU else "gpus"
 
 
-def _split_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping, subject: Subject) -> list[UsageRow]:
+def _split_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping, subject: Subject) -> bytes:
     """Sorting and paging ask again, and a month may have 100,000 workloads."""
     # An interim snapshot moves the period's end, and changes no figure.
     period, recorded = usage.period, [(each.recorded, scope) for each, scope in clusters.items()]
     views = [(last.key, period.until(last.taken_at), scope) for last, scope in recorded if last]
     gaps = [(each.cluster, each.gap_hours) for each in usage.coverage]
     key = _split_rows, period.start, by, subject, *views, *gaps, repr(settings.USAGE)
-    # Pickled, as so many rows would fill the cache, and be dropped from it by the next answer.
-    rows = large_read(key, lambda: pickle.dumps(usage_of(clusters, period, by, [subject]).rows(by)))
-    with paused_gc():
-        return [replace(row, end=period.end) for row in pickle.loads(rows)]
+    return large_read(key, lambda: pack(usage_of(clusters, period, by, [subject]).rows(by)))
 
 
 class _Reading(NamedTuple):

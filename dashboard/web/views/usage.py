@@ -15,11 +15,12 @@ from capacity.wording import usage as words
 from capacity.wording.units import gpu_name
 from dashboard.access.visibility import visible_scopes
 from dashboard.history.models import Cluster
+from dashboard.queries.packed_usage import derived, selected
 from dashboard.queries.parameters import OneOf, parse
 from dashboard.queries.tables import USAGE, grouping_of
 from dashboard.queries.usage import usage_of, usage_rows
 from dashboard.queries.view import ClusterView
-from dashboard.web.views.base import Context, cluster_page, filtered_table
+from dashboard.web.views.base import PAGE_SIZE, Context, Table, cluster_page
 
 MONTHS_OFFERED, TILES = 3, 6
 _QUERY = {"clusters": OneOf(("this", "all"), initial="this"), "show": OneOf(("gpus", "cpu"), initial="gpus")}
@@ -61,13 +62,15 @@ def usage(request: HttpRequest, view: ClusterView) -> Context:
     shown = usage_rows(clusters, found, by, ["cpu" if of_cpu else "gpus"])
     # The lede is about GPUs, and a table of CPU is no reason to read every workload's.
     of_gpus = usage_rows(clusters, found, "namespace", ["gpus"]) if of_cpu else shown
-    table = filtered_table(shown, USAGE, given, route, by=by, to=iso(period.end), **{"from": iso(period.start)})
+    lede, is_measured = derived(of_gpus, _summary)
+    fixed = {"by": by, "to": iso(period.end), "from": iso(period.start)}
+    table = Table.of(selected(shown, given), USAGE.query, given, route, PAGE_SIZE, **fixed)
     notes = [(each.cluster, words.coverage_note(each)) for each in found.coverage]
     notes += [(each.name, _STILL_OPEN) for each in clusters if _is_open(each, period)]
     held = [row for row in totals if row.holder == "everybody" and row.hours]
     return {
         "headline": words.usage_headline(totals),
-        "lede": words.usage_lede(of_gpus),
+        "lede": lede,
         "lost": words.lost_sentence(totals),
         "unused": words.unused_sentence(totals),
         "period": words.period_name(period),
@@ -90,8 +93,13 @@ def usage(request: HttpRequest, view: ClusterView) -> Context:
         "table": table,
         "lines": _lines(table.rows, totals, by),
         "currency": found.currency if not of_cpu and settings.USAGE.prices else "",
-        "measured": any(row.idle_gpu_hours is not None for row in shown),
+        "measured": is_measured and not of_cpu,
     }
+
+
+def _summary(of_gpus: Sequence[UsageRow]) -> tuple[str, bool]:
+    """The lede, and whether any use was measured."""
+    return words.usage_lede(of_gpus), any(row.idle_gpu_hours is not None for row in of_gpus)
 
 
 def _is_open(cluster: Cluster, period: TimeRange) -> bool:

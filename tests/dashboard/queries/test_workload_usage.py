@@ -10,15 +10,17 @@ import msgspec
 import pytest
 
 from capacity.cluster.measurements import CardSample, GpuSamples
-from capacity.timeseries.time_range import TimeRange
+from capacity.timeseries.chargeback.rows import UsageRow
+from capacity.timeseries.time_range import TimeRange, midnight
 from dashboard.history.clusters import real_cluster
 from dashboard.history.ingest import take_snapshot
 from dashboard.history.models import UsageDay, WaitDay, WorkloadSpan, WorkloadWait
 from dashboard.history.retention import apply_retention
 from dashboard.history.usage_days import add_up_days
-from dashboard.queries import cache
+from dashboard.queries import cache, packed_usage
 from dashboard.queries.scope import WHOLE_CLUSTER, Scope
-from dashboard.queries.usage import usage_of
+from dashboard.queries.tables import USAGE
+from dashboard.queries.usage import usage_of, usage_rows
 from tests.dashboard.queries.test_usage import A, B, at, usage
 from tests.support.add_ons import cluster_queue, flavor, local_queue, workload
 from tests.support.objects import NOW, cluster_of, namespace, pod
@@ -134,6 +136,86 @@ def test_days_that_are_added_up_give_the_same_rows_as_their_spans_and_waits(db, 
     WorkloadSpan.objects.all().delete()
     WorkloadWait.objects.all().delete()
     assert answers()[2:4] == from_days[2:4]  # Those of whole days.
+
+
+@pytest.fixture
+def three_weeks(store, settings):
+    """A snapshot every 41 hours, each with new pods. The team of `ml` changes on the ninth day."""
+    settings.USAGE, rng = replace(settings.USAGE, team_label="team"), random.Random(2)
+    for hours in range(0, 24 * 22, 41):
+        status = {"startTime": at(hours - 1)}
+        jobs = [
+            job_pod(f"p{hours}-{n}", f"Job/{rng.choice('abc')}", hours - 1 - rng.random(), gpus=n % 2, status=status)
+            for n in range(3)
+        ]
+        cluster = store(A, TRAIN, SITE, namespace("ml", team="red" if hours < 200 else "blue"), *jobs, hours=hours)
+    return cluster
+
+
+def split_rows(cluster, start, end):
+    cache.clear()
+    return [
+        usage_of({cluster: scope}, TimeRange(hour(start), hour(end)), by).rows(by)
+        for scope, by in ((WHOLE_CLUSTER, "workload"), (WHOLE_CLUSTER, "owner"), (Scope(("web",)), "workload"))
+    ]
+
+
+def test_blocks_of_days_give_the_same_rows_as_their_spans_and_waits(three_weeks):
+    ranges = (-36, 600), (5, 470), (36, 420), (100, 330)
+    from_spans = [split_rows(three_weeks, *each) for each in ranges]
+    assert {row.team for row in from_spans[1][0] if row.workload == "Job/train"} == {"red", "blue"}
+    assert {row.namespace for row in from_spans[1][2]} == {"web", None}
+    add_up_days(three_weeks, NOW.date())
+    stored = UsageDay.objects.count()
+    assert [split_rows(three_weeks, *each) for each in ranges] == from_spans
+
+    UsageDay.objects.filter(part__contains="days").delete()  # As the release with only single days stored them.
+    assert split_rows(three_weeks, *ranges[1]) == from_spans[1]
+    for _ in range(2):
+        add_up_days(three_weeks, NOW.date())
+        assert UsageDay.objects.count() == stored
+    nobody = usage_of({three_weeks: Scope(())}, TimeRange(hour(5), hour(470)), "workload").rows("workload")
+    assert {row.holder for row in nobody} == {"others", "unallocated"}
+
+
+def test_days_are_read_from_the_longest_block_that_has_them(three_weeks):
+    add_up_days(three_weeks, NOW.date())
+    first = UsageDay.objects.filter(part="9 days").earliest("day").day
+    start = (midnight(first) - NOW) / timedelta(hours=1)
+    before = split_rows(three_weeks, start, start + 9 * 24)
+    UsageDay.objects.exclude(part="").exclude(part="3 days").exclude(part__startswith="9 days").delete()
+    WorkloadSpan.objects.all().delete()
+    assert split_rows(three_weeks, start, start + 9 * 24)[2] == before[2]  # The team of `web` never changes.
+
+
+def test_retention_takes_no_more_and_no_less_from_a_block_than_its_old_days(three_weeks, settings):
+    add_up_days(three_weeks, NOW.date())
+    oldest = UsageDay.objects.filter(part="9 days").earliest("day").day + timedelta(days=1)
+    start, now = (midnight(oldest) - NOW) / timedelta(hours=1), three_weeks.latest.taken_at
+    kept = split_rows(three_weeks, start, 600)
+    settings.KEEP_RUNS = now - midnight(oldest)
+    apply_retention(three_weeks, now)
+    assert UsageDay.objects.earliest("day").day == oldest
+    assert split_rows(three_weeks, start, 600) == kept
+    with_blocks = split_rows(three_weeks, -36, 600)
+    UsageDay.objects.all().delete()
+    assert split_rows(three_weeks, -36, 600) == with_blocks
+
+
+def test_cached_rows_are_filtered_sorted_and_paged_like_fresh_ones(three_weeks, monkeypatch):
+    clusters, period = {three_weeks: WHOLE_CLUSTER}, TimeRange(hour(5), hour(600))
+    fresh = usage_of(clusters, period, "workload").rows("workload")
+    asked = {}, {"ordering": "-wait_p95,name"}, {"team": "red"}, {"team": "blue"}, {"search": "no-such"}
+
+    def cached(given):
+        return packed_usage.selected(usage_rows(clusters, usage_of(clusters, period), "workload"), given)
+
+    for given in asked:
+        assert list(cached(given)) == USAGE.filter(fresh, given)
+    unpacked = []
+    monkeypatch.setattr(packed_usage, "UsageRow", lambda *values: unpacked.append(values) or UsageRow(*values))
+    assert cached(asked[1])[2:4] == USAGE.filter(fresh, asked[1])[2:4]
+    assert len(unpacked) == 2
 
 
 def test_a_job_that_is_never_idle_can_rank_first_for_waste(db, api, client, settings):
