@@ -120,7 +120,7 @@ def analyse(
     with paused_gc():
         if earlier := memo.swap("pods", cluster.pod_table):
             cluster.pod_table.take_columns_of(earlier)
-        snapshot = SchedulerSnapshot.of(cluster)
+        snapshot = SchedulerSnapshot.of(cluster, memo)
         figures = node_figures(snapshot, memo)
         snapshot.nodes.offers = [each.advertised for each in figures]  # Or every node would be read again.
         nodes, stocks = [each.row for each in figures], [each.gpus for each in figures]

@@ -11,6 +11,7 @@ from capacity.admission.quotas import Quotas
 from capacity.cluster.nodes import Node, as_new
 from capacity.cluster.pools import Pool, pools_of
 from capacity.cluster.state import ClusterState
+from capacity.memo import NO_MEMO, Memo
 from capacity.scheduling.device_table import DeviceTable
 from capacity.scheduling.faulty_gpus import FaultyGpus
 from capacity.scheduling.node_table import CACHED, NodeTable
@@ -39,12 +40,12 @@ class ClusterIndex:
     )
 
     @classmethod
-    def of(cls, cluster: ClusterState) -> "ClusterIndex":
+    def of(cls, cluster: ClusterState, memo: Memo = NO_MEMO) -> "ClusterIndex":
         pods = PodIndex(cluster)
         bound = BoundPods(pods, np.ones_like(pods.is_daemon_or_static))
         daemon_pods = BoundPods(pods, pods.is_daemon_or_static)
         rest = DeviceTable(cluster), Quotas(cluster), FaultyGpus.of(cluster)
-        return cls(cluster, NodeTable(cluster.nodes), pods, bound, daemon_pods, *rest)
+        return cls(cluster, NodeTable.of(cluster.nodes, memo), pods, bound, daemon_pods, *rest)
 
     @property
     def base(self) -> "ClusterIndex":

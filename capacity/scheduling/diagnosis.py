@@ -143,14 +143,14 @@ def _transient_cause(pod: Pod, snapshot: SchedulerSnapshot, empty: FilterResult)
         roomier.is_repaired |= is_repaired
         return bool(run_filters(pod, roomier).fits.any())
 
-    unhealthy = {name: unhealthy_devices(name, snapshot.index) for name in filter(is_extended, pod.shape.requests)}
+    unhealthy = {name: unhealthy_devices(name, snapshot.nodes) for name in filter(is_extended, pod.shape.requests)}
     could_help = any(map(np.count_nonzero, unhealthy.values())) or any(b.cause == "card-share" for b in empty.blockers)
     if could_help and fits_with(unhealthy, is_repaired=True):
         return "unhealthy-devices"
     gpus, bare = [*filter(is_gpu, pod.shape.requests)], snapshot.nodes.flag(awaits_gpus)
     if has_any(bare) and fits_with(dict.fromkeys(gpus, bare * UNLIMITED)):
         return "new-node"
-    absent = {name: unadvertised_gpus(name, snapshot.index) for name in gpus}
+    absent = {name: unadvertised_gpus(name, snapshot.nodes) for name in gpus}
     if any(map(np.count_nonzero, absent.values())) and fits_with(absent):
         return "no-driver"
     rest = [each.rejects for each in empty.blockers if each.cause not in _CLAIM_AWAITED]

@@ -133,7 +133,7 @@ def _repaired(workload: Workload, empty: SchedulerSnapshot) -> SchedulerSnapshot
     names = tuple(sorted({name for each in workload.pod_sets for name in each.shape.requests if is_extended(name)}))
 
     def build() -> SchedulerSnapshot | None:
-        out = {n: np.maximum(unhealthy_devices(n, empty.index), unadvertised_gpus(n, empty.index)) for n in names}
+        out = {n: np.maximum(unhealthy_devices(n, empty.nodes), unadvertised_gpus(n, empty.nodes)) for n in names}
         return empty.with_extra_room(out) if any(map(np.any, out.values())) else None
 
     return empty.memoize(("repaired", names), build)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain, groupby
+from operator import is_
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from capacity.accelerators.offers import AdvertisedGpus, GpuKind
 from capacity.cluster.nodes import HOSTNAME, Node, NodeState
 from capacity.cluster.selectors import NODE_NAME_FIELD, NodeTerm, Requirement, Selector
 from capacity.cluster.taints import CORDON, Taint, Toleration, is_tolerated
+from capacity.memo import Memo
+from capacity.resources import Resources
 
 Mask = NDArray[np.bool_]
 Counts = NDArray[np.int64]
@@ -61,7 +64,7 @@ class NodeTable:
         self.size = len(self.nodes)
         self._every: Mask = np.ones(self.size, dtype=np.bool_)
         cached = lru_cache(CACHED)
-        self.allocatable: Callable[[str], Counts] = cached(self._allocatable)
+        self.amounts: Callable[[Callable[[Node], Resources], str], Counts] = cached(self._amounts)
         self._in_state = cached(self._find_in_state)
         self.flag: Callable[[Callable[[Node], bool]], Mask] = cached(self._flag)
         self.grouped: Callable[[str | Callable[[Node], str]], Domains] = cached(self._grouped)
@@ -69,6 +72,18 @@ class NodeTable:
         self.matching_requirement: Callable[[Requirement], Mask] = cached(self._matching_requirement)
         self.matching: Callable[[tuple[NodeTerm, ...]], Mask] = cached(self._matching)
         self.untolerated: Callable[[tuple[Toleration, ...], bool], list[Untolerated]] = cached(self._untolerated)
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node], memo: Memo) -> "NodeTable":
+        """The last pass's table, with its columns, if the nodes are the same objects."""
+        table = cls(nodes)
+        if (earlier := memo.swap("node table", table)) is None:
+            return table
+        if earlier.size == table.size and all(map(is_, earlier.nodes, nodes)):
+            memo.swap("node table", earlier)
+            return earlier
+        vars(earlier).clear()  # Its caches hold it in a cycle, and it is too old for the collector to come soon.
+        return table
 
     def every(self) -> Mask:
         return self._every.copy()
@@ -92,9 +107,12 @@ class NodeTable:
     def names(self, mask: Mask) -> list[str]:
         return [self.nodes[index].name for index in np.flatnonzero(mask).tolist()]
 
-    def _allocatable(self, resource: str) -> Counts:
-        own = np.array([min(node.allocatable.amount(resource), UNLIMITED) for node in self._own], dtype=np.int64)
-        return np.concatenate([self._base.allocatable(resource), own]) if self._base else own
+    def allocatable(self, resource: str) -> Counts:
+        return self.amounts(_allocatable, resource)
+
+    def _amounts(self, read: Callable[[Node], Resources], resource: str) -> Counts:
+        own = np.array([min(read(node).amount(resource), UNLIMITED) for node in self._own], dtype=np.int64)
+        return np.concatenate([self._base.amounts(read, resource), own]) if self._base else own
 
     def _flag(self, test: Callable[[Node], bool]) -> Mask:
         own = np.array([test(node) for node in self._own], dtype=np.bool_)
@@ -212,6 +230,10 @@ def _extended(before: Domains | None, values: Iterable[str | None]) -> Domains:
     code_of = known.copy()
     own = [code_of.setdefault(value, len(code_of)) for value in values]
     return Domains(np.concatenate([codes, np.array(own, dtype=np.int64)]), code_of)
+
+
+def _allocatable(node: Node) -> Resources:
+    return node.allocatable
 
 
 def _state(node: Node) -> str:

@@ -13,6 +13,7 @@ from capacity.cluster.nodes import Node
 from capacity.cluster.pods import Pod
 from capacity.cluster.selectors import Labels
 from capacity.cluster.state import ClusterState
+from capacity.memo import NO_MEMO, Memo
 from capacity.scheduling.cluster_index import ClusterIndex
 from capacity.scheduling.faulty_gpus import NO_FAULTY_GPUS, FaultyUnits
 from capacity.scheduling.node_table import CACHED, Counts, Mask, NodeTable, is_cordoned
@@ -43,8 +44,8 @@ class SchedulerSnapshot:
         self._nominate(pod for pod in index.cluster.nominated if pod.nominated_node in index.nodes.position)
 
     @classmethod
-    def of(cls, cluster: ClusterState) -> Self:
-        return cls(ClusterIndex.of(cluster))
+    def of(cls, cluster: ClusterState, memo: Memo = NO_MEMO) -> Self:
+        return cls(ClusterIndex.of(cluster, memo))
 
     @property
     def index(self) -> ClusterIndex:

@@ -36,6 +36,11 @@ def _without_nuls(text: bytes) -> bytes:
     return _NUL.sub(rb"\1\\ufffd", text) if b"\\u0000" in text else text
 
 
+def _not_among(ids: NDArray[np.int64], others: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """No table has a row twice, and making sure of that would take most of the time."""
+    return np.isin(ids, others, assume_unique=True, invert=True)
+
+
 @dataclass
 class Written:
     """A table's current versions. A row that is the same object as one of these has not changed."""
@@ -68,9 +73,9 @@ class VersionDiff:
         rows, key_of = model.rows_in(analysis)
         self._rows = [*rows]
         self._ids = np.fromiter(map(id, self._rows), np.int64)
-        unseen = [self._rows[at] for at in np.flatnonzero(~np.isin(self._ids, known.ids)).tolist()]
+        unseen = [self._rows[at] for at in np.flatnonzero(_not_among(self._ids, known.ids)).tolist()]
         self._keys = {id(row): storable(key_of(row)) for row in unseen}
-        self._gone = {*known.ids[~np.isin(known.ids, self._ids)].tolist()}
+        self._gone = {*known.ids[_not_among(known.ids, self._ids)].tolist()}
         self._new: list[tuple[str, str, bytes]] = []
         for row in unseen:
             if (content := digest_of(text := to_json(row))) != known.digests.get(key := self._keys[id(row)]):

@@ -14,6 +14,7 @@ from capacity.cluster.tables import Table
 from capacity.kube.registry import RESOURCE_OF_KIND
 from capacity.memo import Memo
 from capacity.report.analyse import analyse
+from capacity.scheduling.node_table import NodeTable
 from capacity.serialization import to_json
 from capacity.sources.demo import dcgm, demo_objects
 from capacity.sources.demo.objects import DemoClock
@@ -76,12 +77,13 @@ def test_only_what_changed_is_made_again():
     same[-1]["metadata"]["creationTimestamp"] = NOW.isoformat()
     followed.change_to([*same, pod("goes", "b", gpus=1)])
     first = followed.analysed()
-    rows = [*first.pods]
+    rows, table = [*first.pods], NodeTable.of(first.cluster.nodes, followed.memo)
     followed.change_to([*same, pod("comes", "b", gpus=2)])
     second = followed.analysed()
     assert [one is other for one, other in zip(first.nodes, second.nodes, strict=True)] == [True, False]
     for before, after in (first.workloads, second.workloads), (rows, second.pods):
         assert [row.name for row in after if any(row is each for each in before)] == ["stays"]
+    assert NodeTable.of(second.cluster.nodes, followed.memo) is table
     assert second.cluster.runs[0] is first.cluster.runs[0]
     assert {key for _, table in followed.memo._tables.values() for key in table if "goes" in str(key)} == set()
 
@@ -98,10 +100,15 @@ RUNNING = pod("p", "a", gpus=1)
         ([node("a")], [node("a", extra={"example.com/fpga": 0})]),
         ([node("a"), *CLAIMED], [node("a"), *CLAIMED, HELD]),
         ([node("a"), *CLAIMED, HELD], [node("a"), *CLAIMED, HELD, pod("far", "gone", **using("c"))]),
+        ([node("a", gpus=1), pod("waits", gpus=2)], [node("a", gpus=2), pod("waits", gpus=2)]),
+        ([node("a", gpus=1), pod("waits", gpus=2)], [node("a", gpus=1), node("b", gpus=2), pod("waits", gpus=2)]),
         ([], [RUNNING]),
         ([RUNNING], []),
     ],
-    ids=["a node's domain", "a resource at zero", "a claim", "a claim's user", "the first pod", "the last pod"],
+    ids=[
+        *("a node's domain", "a resource at zero", "a claim", "a claim's user"),
+        *("a node's size", "a further node", "the first pod", "the last pod"),
+    ],
 )
 def test_a_change_beside_the_pods_is_seen(before, after):
     followed = Followed()
