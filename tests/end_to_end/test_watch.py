@@ -198,8 +198,8 @@ def test_a_410_inside_a_200_lists_that_kind_again_as_a_restored_server_does(plan
         until(followed, lambda: len(relay.times[PODS]) == 3, "a third list")
 
         restored = answer(200, b'{"metadata": {"resourceVersion": "1"}, "items": []}')
-        relay.faults |= {PODS: iter([restored]), POD_WATCH: iter([answer(503)])}
-        until(followed, lambda: len(relay.times[PODS]) == 5, "a look at the newest version, and a fourth list")
+        relay.faults |= {f"{PODS}?first": iter([restored]), POD_WATCH: iter([answer(503)])}
+        until(followed, lambda: len(relay.times[PODS]) == 4, "a fourth list")
         assert len(relay.times["/api/v1/nodes"]) == 1
 
 

@@ -15,7 +15,8 @@ import urllib3
 class Relay(ThreadingHTTPServer):
     """`faults` lists, by path, what its first requests get; None passes one on.
 
-    Later pages are `PATH?continue`. Watches are `PATH?watch`, and their faults get the real reply while it streams.
+    Later pages are `PATH?continue`, and a look at one object is `PATH?first`. Watches are `PATH?watch`, and their
+    faults get the real reply while it streams.
     """
 
     request_queue_size = 128
@@ -53,6 +54,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         relay, (path, _, query) = self.server, self.path.partition("?")
         key = f"{path}?continue" if "continue=" in query else path
+        key = f"{path}?first" if query.partition("&")[0] == "limit=1" else key
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         headers = {"Authorization": f"Bearer {relay.tokens.get(token, token)}"}
         if "watch=" in query:

@@ -38,8 +38,9 @@ class Follower:
         self._discovery: Future[Collection[str]] | None = None
 
     def start(self, before_listing: Callable[[], None] = lambda: None) -> None:
-        """`before_listing` is called once the server has answered."""
+        """`before_listing` is called once the server has shown that it answers lists."""
         self._lister = Lister(self._client)
+        self._lister.try_lists()
         before_listing()
         for kind in _WATCHED:
             if self._lister.is_needed(kind):

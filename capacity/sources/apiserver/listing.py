@@ -80,7 +80,7 @@ class Lister:
     def __init__(self, client: Client, page_size: int = PAGE_SIZE) -> None:
         self.store = ObjectStore()
         self.unread: dict[ApiResource, ClusterWarning] = {}
-        self._server = _Server(client, page_size)
+        self._client, self._server = client, _Server(client, page_size)
         self.read_release()
 
     def read_release(self) -> None:
@@ -89,6 +89,14 @@ class Lister:
     def discover(self) -> Collection[str]:
         """The API groups that the server has now."""
         return self._server.discover()
+
+    def try_lists(self) -> None:
+        """Asks for one node and one pod, and fails as their lists would."""
+        for kind in (kind for kind in API_RESOURCES if kind.essential):
+            try:
+                _first_object(self._client, kind, READ_SECONDS, TRIES)
+            except InputError as error:
+                _do_without(self._server, kind, error)
 
     def is_needed(self, kind: ApiResource) -> bool:
         if kind.fallback_for and self.store.has(kind.fallback_for):
@@ -128,8 +136,11 @@ class Lister:
 
 
 def newest_version(client: Client, kind: ApiResource) -> str:
-    query = {"limit": 1, "fieldSelector": kind.selector}
-    return client.get(kind.path, query, _Page, QUICK_SECONDS, tries=1).metadata.resource_version
+    return _first_object(client, kind, QUICK_SECONDS, tries=1).metadata.resource_version
+
+
+def _first_object(client: Client, kind: ApiResource, seconds: float, tries: int) -> _Page:
+    return client.get(kind.path, {"limit": 1, "fieldSelector": kind.selector}, _Page, seconds, tries)
 
 
 def _do_without(server: "_Server", kind: ApiResource, error: InputError) -> ClusterWarning | None:
