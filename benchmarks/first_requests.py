@@ -33,7 +33,7 @@ PLAIN = """
     api/faults/ api/namespaces/ api/nodes/ api/nodes/{node}/ api/pools/ api/workloads/ api/pending/ api/queued/
     api/pods/ api/pods/{pending}/ api/snapshots/ api/gpu-map/ api/forecast/ api/usage/ api/changes/
     api/trends/?from=7d api/trends/?from=365d api/trends/?from=365d&namespace={namespace} /metrics
-    what-if/?gpu=1
+    what-if/?gpu=1 what-if/?gpu=8&replicas=8
 """
 FILTERED = """
     pods/?namespace={namespace} pods/?node={node} pods/?model={model} pods/?search={node} pods/?ordering=name
@@ -55,20 +55,20 @@ def fill(dump: str, span: timedelta) -> None:
     from django.db import connection
     from django.utils import timezone
 
-    from benchmarks.past import add_a_year_of_series, add_history
+    from benchmarks.past import add_a_year_of_series, add_history, add_run_times
     from dashboard.history.clusters import real_cluster
     from dashboard.history.demo import ensure_demo
     from dashboard.history.ingest import take_snapshot
 
-    if (cluster := real_cluster(NAME)).latest:
-        return
-    ensure_demo()
-    for state in islice(churning(read_cluster(Dumps((dump,))), timezone.now() - 2 * INTERVAL), 3):
-        take_snapshot(cluster, lambda _, state=state: state, state.taken_at)  # type: ignore[misc]
-    add_a_year_of_series(cluster, INTERVAL)
-    add_history(cluster, INTERVAL, span, whole_at=[DAY, 7 * DAY, span / 2, span / 2 + DAY])
-    with connection.cursor() as cursor:
-        cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "SELECT 1")
+    if not (cluster := real_cluster(NAME)).latest:
+        ensure_demo()
+        for state in islice(churning(read_cluster(Dumps((dump,))), timezone.now() - 2 * INTERVAL), 3):
+            take_snapshot(cluster, lambda _, state=state: state, state.taken_at)  # type: ignore[misc]
+        add_a_year_of_series(cluster, INTERVAL)
+        add_history(cluster, INTERVAL, span, whole_at=[DAY, 7 * DAY, span / 2, span / 2 + DAY])
+        with connection.cursor() as cursor:
+            cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "SELECT 1")
+    add_run_times(cluster, INTERVAL)
 
 
 def add_up_usage(span: timedelta) -> None:

@@ -13,7 +13,12 @@ from django.db.models.functions import Least
 from django.db.models.lookups import Exact
 from msgspec.structs import replace
 
-from capacity.serialization import to_json
+from capacity.cluster.codec import pack, unpack
+from capacity.cluster.runs import Run
+from capacity.report.starts import Starts
+from capacity.scheduling.snapshot import SchedulerSnapshot
+from capacity.serialization import to_json, to_plain
+from capacity.simulation.starts.estimator import MOST_RUNS, StartEstimator
 from capacity.timeseries.sample import EMPTY, Sample
 from dashboard.history import demand
 from dashboard.history.bulk import as_text, insert
@@ -26,11 +31,13 @@ from dashboard.history.models import (
     Point,
     RunRecord,
     Snapshot,
+    StateCache,
     WaitDay,
     WorkloadSpan,
     WorkloadWait,
 )
 from dashboard.history.models.workload_ledger import OPEN
+from dashboard.history.starts import past_runs, save_starts
 from dashboard.history.workload_ledger import covered_until
 
 HOUR, DAY, YEAR = timedelta(hours=1), timedelta(days=1), timedelta(days=365)
@@ -135,6 +142,39 @@ def add_ended_work(cluster: Cluster, interval: timedelta, span: timedelta) -> No
     _copy(waits.filter(pk__in=latest), {"day": "%s"}, [(time.date().isoformat(), 0) for time in times.values()])
     dates = sorted({time.date() for time in times.values()} - {first.taken_at.date(), last.taken_at.date()})
     _copy(WaitDay.objects.filter(cluster=cluster), {"day": "%s"}, [(day.isoformat(), 0) for day in dates])
+
+
+@transaction.atomic
+def add_run_times(cluster: Cluster, interval: timedelta) -> None:
+    """What a start is estimated from: the latest finished runs, the ages of those under way, and a track record.
+
+    A made-up dump starts all its runs at once. Here they last as long as they would if a hundredth ended each interval.
+    """
+    finished = RunRecord.objects.filter(cluster=cluster).exclude(finished=None).order_by("-finished", "key")
+    if not (empty := [record for record in finished[:MOST_RUNS] if not record.data]):
+        return
+    stored, dice = StateCache.objects.get(cluster=cluster), random.Random(0)
+    state = unpack(bytes(stored.data))
+    assert state
+
+    def lasting_until(run: Run, end: datetime) -> Run:
+        started = end - dice.expovariate(1 / 100) * interval
+        return replace(run, submitted=started - dice.expovariate(1) * interval, started=started)
+
+    originals = {run.key: run for run in state.runs}
+    for record in empty:
+        assert record.finished
+        run = lasting_until(originals[record.key.rpartition("-")[0]], record.finished)
+        workload = replace(run.workload, name=record.key.rpartition("/")[2])
+        record.data = to_plain(replace(run, workload=workload, top_level=record.top_level, finished=record.finished))
+    RunRecord.objects.bulk_update(empty, ["data"], batch_size=500)
+
+    runs = (lasting_until(run, state.taken_at) if run.started and not run.finished else run for run in state.runs)
+    state = replace(state, runs=tuple(sorted(runs, key=lambda run: (run.submitted, run.key))))
+    stored.data = pack(state)
+    stored.save()
+    estimator = StartEstimator(SchedulerSnapshot.of(state), past_runs(cluster, state.taken_at))
+    save_starts(cluster, state.taken_at, Starts(track_record=estimator.track_record))
 
 
 def _copy(rows: QuerySet[Any], changed: Mapping[str, str], copies: Sequence[Sequence[object]], phases: int = 1) -> None:
