@@ -8,8 +8,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
+from itertools import islice
 from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
 
 from capacity.checkpoints import checkpoint
 from capacity.simulation.queue.node_room import NodeNeed, NodeRoom, NodeSet, Taken
@@ -20,7 +25,7 @@ _Try = tuple[int, float, int, int]  # The negated priority, the time of submissi
 _STEPS_PER_TRY = 12  # A step is about as long as a look at one node.
 
 
-class Allocation(NamedTuple):
+class Allocation(Struct, frozen=True, gc=False):
     """What running work holds."""
 
     charges: Sequence[Charge]
@@ -49,6 +54,16 @@ class QueueTask(NamedTuple):
     seconds: float
     priority: int = 0
     held: Allocation | None = None  # What it has already, and keeps until its end.
+
+
+class RunningWork(NamedTuple):
+    """What each piece holds, and when it ends."""
+
+    allocations: Sequence[Allocation] = ()
+    ends: ArrayLike = ()
+
+
+_NOTHING_RUNS = RunningWork()
 
 
 @dataclass
@@ -99,13 +114,13 @@ class QueueOutcome:
 def run_queue(
     room: ClusterRoom,
     tasks: Iterable[QueueTask],
-    running: Sequence[tuple[float, Allocation]] = (),
+    running: RunningWork = _NOTHING_RUNS,
     *,
     start: float = -math.inf,
     watched: Iterable[int] | None = None,
     most_steps: float = math.inf,
 ) -> QueueOutcome:
-    """`tasks` come in order of submission, and are read no sooner than needed. `running` work has its time of ending.
+    """`tasks` come in order of submission, and are read no sooner than needed.
 
     It stops once the `watched` tasks have started, or nothing is left to happen. The room does not change.
     """
@@ -122,7 +137,7 @@ def run_queue(
             break
         now, ended, freed = max(now, event), None, 0
         while ends and ends[0][0] <= now:
-            _, ended, allocation = heappop(ends)
+            ended, allocation = queue.next_end()
             freed |= queue.room.release(allocation)
         while coming and coming.submitted <= now:
             queue.submit(coming)
@@ -130,7 +145,7 @@ def run_queue(
         if ended is not None:
             queue.wake(freed)
         for number in queue.start_all(now):
-            if ended is not None and ended < len(running):
+            if ended is not None and ended < len(running.allocations):
                 outcome.after[number] = ended
             if missing:
                 missing.discard(number)
@@ -140,11 +155,13 @@ def run_queue(
 
 
 class _Queue:
-    def __init__(self, room: ClusterRoom, running: Sequence[tuple[float, Allocation]]) -> None:
+    def __init__(self, room: ClusterRoom, running: RunningWork) -> None:
         self.room, self.outcome = room, QueueOutcome()
-        self.ends = [(time, number, allocation) for number, (time, allocation) in enumerate(running)]
-        heapify(self.ends)
-        self._first_number = self._steps = len(running)
+        # Most of a large cluster's work outlasts the simulation, so each piece joins the heap when the last leaves it.
+        times = np.asarray(running.ends)
+        self._later = ((float(times[at]), at, running.allocations[at]) for at in map(int, times.argsort(kind="stable")))
+        self.ends = [*islice(self._later, 1)]
+        self._first_number = self._steps = len(times)
         self._tasks: list[QueueTask] = []
         self._ready: list[tuple[_Try, int, _Obstacle | None]] = []  # With a serial number, as obstacles have no order.
         self._waiting: dict[_Obstacle, list[_Try]] = {}
@@ -153,6 +170,12 @@ class _Queue:
     @property
     def steps(self) -> int:
         return self._steps + self.room.nodes.steps
+
+    def next_end(self) -> tuple[int, Allocation]:
+        _, number, allocation = heappop(self.ends)
+        if number < self._first_number and (following := next(self._later, None)):
+            heappush(self.ends, following)
+        return number, allocation
 
     def submit(self, task: QueueTask) -> None:
         first = -task.priority, task.submitted, len(self._tasks), 0

@@ -100,13 +100,14 @@ class NodeRoom:
 
     def __init__(self, free: Sequence[int]) -> None:
         self._free = list(free)
-        self._lacking: dict[int, NodeSet] = {}  # By screen.
-        self._failed: dict[int, tuple[int, ...]] = {}  # The same by node.
+        self._every: NodeSet = (1 << len(free)) - 1  # Python is slow to mask with a negative number.
+        self._passing: dict[int, NodeSet] = {}  # By screen, the nodes that are not known to lack it.
+        self._failed: dict[int, tuple[int, ...]] = {}  # By node, the screens that it lacks.
         self.steps = 0
 
     def clone(self) -> Self:
         other = copy(self)
-        other._free, other._lacking, other.steps = self._free.copy(), self._lacking.copy(), 0
+        other._free, other._passing, other.steps = self._free.copy(), self._passing.copy(), 0
         other._failed = self._failed.copy()
         return other
 
@@ -118,14 +119,18 @@ class NodeRoom:
         freed = 0
         for node, amounts in taken.items():
             self._free[node] += amounts
-            freed |= 1 << node
+            freed |= (bit := 1 << node)
             for screen in self._failed.pop(node, ()):
-                self._lacking[screen] ^= 1 << node
+                self._passing[screen] |= bit
         return freed
 
     def has_use_for(self, need: NodeNeed, nodes: NodeSet) -> bool:
         """Whether any of its pods could go to one of these. If not, room that came free on them changes nothing."""
-        return any(self._fill(pods, pods.nodes & nodes, 1, {}) for part in need.parts for pods in part.members)
+        for part in need.parts:  # A generator takes as long as the test itself.
+            for pods in part.members:
+                if self._fill(pods, pods.nodes & nodes, 1, {}):
+                    return True
+        return False
 
     def find(self, need: NodeNeed) -> Taken | None:
         """All or nothing."""
@@ -154,14 +159,15 @@ class NodeRoom:
         return not missing
 
     def _fill(self, pods: LikePods, nodes: NodeSet, missing: int, taken: Taken) -> bool:
-        (amounts, enough), lacking, steps = pods.requests, self._lacking, 1
+        (amounts, enough), passing, steps = pods.requests, self._passing, 1
         for screen, _ in pods.screens:
-            nodes &= ~lacking.get(screen, 0)
-        if nodes.bit_count() * pods.per_node < missing:
+            if not (nodes := nodes & passing.get(screen, self._every)):
+                break
+        if pods.per_node < missing and nodes.bit_count() * pods.per_node < missing:
             nodes = 0
         while nodes and missing:
-            bit = nodes & -nodes
-            nodes, node, steps = nodes ^ bit, bit.bit_length() - 1, steps + 1
+            bit = nodes ^ (nodes := nodes & (nodes - 1))
+            node, steps = bit.bit_length() - 1, steps + 1
             free, copies = self._free[node] - taken.get(node, 0), 0
             most = missing if missing < pods.per_node else pods.per_node
             while copies < most and (free := free - amounts) & enough == enough:
@@ -172,7 +178,7 @@ class NodeRoom:
                 continue
             for screen, screen_enough in pods.screens:
                 if not (self._free[node] - screen) & screen_enough:
-                    lacking[screen] = lacking.get(screen, 0) | bit
+                    passing[screen] = passing.get(screen, self._every) ^ bit
                     self._failed[node] = (*self._failed.get(node, ()), screen)
                     break
         self.steps += steps

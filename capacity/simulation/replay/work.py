@@ -14,7 +14,7 @@ from capacity.cluster.runs import Run
 from capacity.cluster.workloads import Workload
 from capacity.resources import Resources
 from capacity.scheduling.snapshot import SchedulerSnapshot
-from capacity.simulation.queue.events import QueueTask, run_queue
+from capacity.simulation.queue.events import QueueTask, RunningWork, run_queue
 from capacity.simulation.queue.model import QueueModel, needs_key
 from capacity.simulation.queue.node_needs import NodeNeeds
 from capacity.simulation.queue.node_room import NodeSet, Packer, node_set
@@ -82,8 +82,9 @@ class PastWork:
         starts = np.full(len(self.runs), self.start)
         ends, room = self.ends_after(starts), model.vacated.clone()
         staying = {self.runs[number].key: float(ends[number]) for number in self._staying}
-        running = [(staying[run.key], held) for run, held in model.running if run.key in staying]
-        for _, held in running:
+        holders = [(run, held) for run, held in model.running if run.key in staying]
+        running = RunningWork([held for _, held in holders], [staying[run.key] for run, _ in holders])
+        for held in running.allocations:
             room.take(held)
         needs = [model.needs(kind.workload, is_past=True) for kind in self.kinds]
         numbers = [number for number in range(len(self.runs)) if number not in self._staying]
@@ -112,10 +113,11 @@ def _run_times(known: HistoryAsOf) -> Floats:
     has_run = np.isfinite(history.started) & np.isfinite(history.finished)
     seconds[has_run] = np.maximum(history.finished[has_run] - history.started[has_run], 0)
     longest = float(seconds.max(initial=0))
-    for number in np.flatnonzero(np.isinf(history.finished)).tolist():
-        elapsed, traits = max(known.time - float(history.started[number]), 0), history.traits[number]
-        left = known.run_left(traits, elapsed).draw(0.5)
-        seconds[number] = elapsed + (left if traits.is_service else min(left, longest))
+    going = np.flatnonzero(np.isinf(history.finished))
+    elapsed, rest = known.rest_of(going)
+    left = rest.draw(np.full((len(going), 1), 0.5))[:, 0]
+    is_service = [history.traits[number].is_service for number in going.tolist()]
+    seconds[going] = elapsed + np.where(is_service, left, np.minimum(left, longest))
     return seconds
 
 

@@ -1,8 +1,13 @@
 """The fixed numbers that stand in for random ones, so that estimates repeat and do not jump between snapshots."""
 
+from collections.abc import Iterable
 from functools import cache
 from statistics import NormalDist
 from zlib import crc32
+
+import numpy as np
+
+from capacity.simulation.starts.durations import Floats
 
 MOST_TRIALS = 41  # A prime, so that any stride visits every chance once.
 EVEN_CHANCES = [(number + 0.5) / MOST_TRIALS for number in range(MOST_TRIALS)]
@@ -20,13 +25,19 @@ _SHARED = [
 ]
 
 
-def chances_of(name: str) -> list[float]:
-    """For each trial, how far up its distribution the time of the run with this name is."""
-    return _chances(*divmod(crc32(name.encode(errors="replace")) % (MOST_TRIALS * len(_STRIDES)), len(_STRIDES)))
+def chances_of(names: Iterable[str]) -> Floats:
+    """A row for the run of each name, and a column for each trial: how far up its distribution its time is."""
+    checksums = np.array([crc32(name.encode(errors="replace")) for name in names], dtype=np.int64)
+    table = _every_row()
+    return table[checksums % len(table)]
 
 
 @cache
+def _every_row() -> Floats:
+    return np.array([_chances(first, stride) for first in range(MOST_TRIALS) for stride in _STRIDES])
+
+
 def _chances(first: int, stride: int) -> list[float]:
-    own = (_SCORES[(first + trial * _STRIDES[stride]) % MOST_TRIALS] for trial in range(MOST_TRIALS))
+    own = (_SCORES[(first + trial * stride) % MOST_TRIALS] for trial in range(MOST_TRIALS))
     shares = _CORRELATION**0.5, (1 - _CORRELATION) ** 0.5
     return [_NORMAL.cdf(shares[0] * shared + shares[1] * each) for shared, each in zip(_SHARED, own, strict=True)]

@@ -110,8 +110,9 @@ class StartEstimator:
         rows = {work.key: at for at, (work, _) in enumerate(wanted)}
         for work, needs in new:
             # Past waits know nothing of who is ahead today.
-            for ahead in self._ahead_of(work, needs):
-                theirs, own = by_past_waits(ahead.waiter(StartNeeds(())), self._known), opinions.waited[rows[work.key]]
+            ahead = [each.waiter(StartNeeds(())) for each in self._ahead_of(work, needs)]
+            own = opinions.waited[rows[work.key]]
+            for theirs in by_past_waits(ahead, self._known):
                 np.copyto(own, theirs, where=theirs > own)
         ranges = from_scale(opinions.weighed(record.simulation_weight, record.widening)).tolist()
         weights = opinions.weights(record.simulation_weight).tolist()

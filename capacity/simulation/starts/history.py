@@ -11,6 +11,7 @@ import numpy as np
 
 from capacity.accelerators import gpus_in
 from capacity.cluster.runs import Run
+from capacity.cluster.tables import Column, Numbers, RowsByValue
 from capacity.cluster.workloads import Workload
 from capacity.scheduling.node_table import Counts
 from capacity.simulation.starts.durations import Durations, Floats, Remaining
@@ -20,7 +21,7 @@ SHORTEST_WAIT = 60  # Any less is the time that controllers and kubelets take.
 
 _FEWEST_WAITS, _TRUSTED_WAITS = 3, 6
 _STEPS_PER_GROUP = 150
-_NUMBERED = re.compile(r"[-._]?[a-z]*\d[a-z\d]*")
+_NUMBERED = re.compile(r"[-._]?[a-z]*+\d[a-z\d]*")
 _RECENT = 100, 300  # The latest of a group count first, and then more of it.
 
 
@@ -59,7 +60,8 @@ class RunHistory:
 
     def __init__(self, runs: Sequence[Run], now: datetime) -> None:
         self.runs, self.now = runs, now.timestamp()
-        self.traits = [RunFeatures.of(run.workload, run.owner, is_service=run.is_service) for run in runs]
+        kinds = Column.of(RunFeatures.of(run.workload, run.owner, is_service=run.is_service) for run in runs)
+        self.traits = [*map(kinds.values.__getitem__, kinds.codes.tolist())]
         self.submitted = self._times([run.submitted for run in runs])
         self.finished = self._times([run.finished for run in runs])
         self.started = np.maximum(self._times([run.started or run.admitted for run in runs]), self.submitted)
@@ -67,10 +69,9 @@ class RunHistory:
         self.whole_since = float(self.finished.min(initial=self.now))
         self.run_groups: dict[Hashable, list[int]] = defaultdict(list)
         self.wait_groups: dict[Hashable, list[int]] = defaultdict(list)
-        alike = defaultdict(list)
-        for number, traits in enumerate(self.traits):
-            alike[traits].append(number)
-        for traits, numbers in alike.items():
+        alike = RowsByValue(kinds)
+        for traits in kinds.values:
+            numbers = alike(traits).tolist()
             for key in traits.run_groups():
                 self.run_groups[key] += numbers
             for key in traits.wait_groups():
@@ -87,7 +88,6 @@ class HistoryAsOf:
         self.history, self.time = history, time
         self._runs: dict[Hashable, list[Durations]] = {}
         self._waits: dict[Hashable, Durations] = {}
-        self._left: dict[tuple[RunFeatures, float, float | None], Remaining] = {}
         has_ended = np.maximum(history.started, history.finished) <= time
         self._ends = {kind: bool(has_ended[history.run_groups.get((kind,), [])].any()) for kind in (False, True)}
 
@@ -100,33 +100,38 @@ class HistoryAsOf:
         """The effort so far, in the simulation's unit."""
         return _STEPS_PER_GROUP * (len(self._runs) + len(self._waits))
 
-    def run_left(self, traits: RunFeatures, elapsed: float = 0, deadline: float | None = None) -> Remaining:
-        limit = traits.limit if deadline is None else elapsed + deadline - self.time
-        if (key := (traits, elapsed, limit)) not in self._left:
-            ends = self._ends[traits.is_service]
-            self._left[key] = Remaining(self._run_times(traits) if ends else (), elapsed, limit, ends=ends)
-        return self._left[key]
+    def run_left(self, traits: Sequence[RunFeatures], elapsed: Floats, deadlines: Floats | None = None) -> Remaining:
+        """A deadline that is finite stands in for the time limit."""
+        kinds = Column.of(traits)
+        limits = np.array([math.inf if each.limit is None else each.limit for each in kinds.values])[kinds.codes]
+        if deadlines is not None:
+            limits = np.where(np.isfinite(deadlines), elapsed + deadlines - self.time, limits)
+        ends = kinds.numbers(lambda each: self._ends[each.is_service]) > 0
+        return Remaining(kinds, self._run_times, elapsed, limits, ends=ends)
 
-    def run_time(self, number: int, chance: float) -> float | None:
-        """Of one of the runs: its own if it has ended, and else a draw. None if it ended without a start."""
-        started, finished = float(self.history.started[number]), float(self.history.finished[number])
-        if finished <= self.time:
-            return finished - started if started <= finished else None
-        elapsed = max(self.time - started, 0)
-        return elapsed + self.run_left(self.history.traits[number], elapsed).draw(chance)
+    def rest_of(self, numbers: Numbers) -> tuple[Floats, Remaining]:
+        """Of some of the runs that have not ended, how long they have run and what is left."""
+        elapsed = np.maximum(self.time - self.history.started[numbers], 0)
+        return elapsed, self.run_left([self.history.traits[number] for number in numbers.tolist()], elapsed)
 
-    def wait_left(self, traits: RunFeatures, waited: float) -> Remaining | None:
-        """None if hardly any such work has had to wait."""
-        keys = traits.wait_groups()
-        if self._waits_of(keys[-1]).longer_than(SHORTEST_WAIT) < _FEWEST_WAITS:
-            return None
+    def has_waits_like(self, traits: RunFeatures) -> bool:
+        """False if hardly any such work has had to wait."""
+        waits = self._waits_of(traits.wait_groups()[-1]).seen
+        return len(waits) >= _FEWEST_WAITS and bool(waits[-_FEWEST_WAITS] > SHORTEST_WAIT)
+
+    def wait_left(self, traits: Sequence[RunFeatures], waited: Floats) -> Remaining:
         return Remaining(
-            map(self._waits_of, keys), max(waited, SHORTEST_WAIT), None, ends=True, trusted_at=_TRUSTED_WAITS
+            Column.of(traits),
+            lambda each: map(self._waits_of, each.wait_groups()),
+            np.maximum(waited, SHORTEST_WAIT),
+            np.full(len(traits), math.inf),
+            ends=np.full(len(traits), True),
+            trusted_at=_TRUSTED_WAITS,
         )
 
     def _run_times(self, traits: RunFeatures) -> Iterator[Durations]:
         history, seen = self.history, 0
-        for level, key in enumerate(traits.run_groups()):
+        for level, key in enumerate(traits.run_groups() if self._ends[traits.is_service] else ()):
             if len(numbers := history.run_groups.get(key, [])) == seen:
                 continue
             seen = len(numbers)

@@ -63,7 +63,7 @@ def opinions_on(
     simulated = to_scale(np.quantile(np.minimum(waits, _NEVER), _SHARES, axis=1, method="inverted_cdf").T)
     is_never = simulated >= np.log(_NEVER)
     simulated[:, 2] = np.where(is_never[:, 2], simulated[:, 1] + _OPEN_REACH, simulated[:, 2])
-    waited = np.array([by_past_waits(each, known) for each in waiters])
+    waited = by_past_waits(waiters, known)
     # If it could start now and yet it waits, it waits for something that the simulation does not know.
     is_overdue = np.array([known.time - each.submitted > SLACK for each in waiters]) & ~np.isnan(waited[:, 1])
     simulated[(waits == 0).all(axis=1) & (is_overdue | np.array(is_held_up))] = np.nan
@@ -72,8 +72,10 @@ def opinions_on(
     return WaitRanges(simulated, waited)
 
 
-def by_past_waits(waiter: WaitingJob, known: HistoryAsOf) -> Floats:
-    if (left := known.wait_left(waiter.traits, known.time - waiter.submitted)) is None:
-        return np.full(len(_SHARES), np.nan)
-    draws = sorted(map(left.draw, EVEN_CHANCES))
-    return to_scale(np.array([draws[int(share * len(draws))] for share in _SHARES]))
+def by_past_waits(waiters: Sequence[WaitingJob], known: HistoryAsOf) -> Floats:
+    told = [at for at, each in enumerate(waiters) if known.has_waits_like(each.traits)]
+    waited = np.array([known.time - waiters[at].submitted for at in told])
+    draws = known.wait_left([waiters[at].traits for at in told], waited).draw(np.tile(EVEN_CHANCES, (len(told), 1)))
+    ranges = np.full((len(waiters), len(_SHARES)), np.nan)
+    ranges[told] = to_scale(np.sort(draws)[:, [int(share * len(EVEN_CHANCES)) for share in _SHARES]])
+    return ranges

@@ -12,7 +12,7 @@ from capacity.cluster.workloads import PodSet, QueueName, Workload
 from capacity.resources import Resources
 from capacity.scheduling.gang_placement import place
 from capacity.scheduling.snapshot import SchedulerSnapshot
-from capacity.simulation.queue.events import QueueTask, run_queue
+from capacity.simulation.queue.events import QueueTask, RunningWork, run_queue
 from capacity.simulation.queue.model import QueueModel
 from tests.support.add_ons import cluster_queue, flavor, local_queue
 from tests.support.objects import GPU, cluster_of, node, pod, quota
@@ -118,9 +118,9 @@ def test_running_work_gives_back_its_quota_and_its_nodes():
     )
     ((run, allocation),) = model.running
     tasks = [QueueTask(model.needs(work(1, 8, "main")), -5, 10)] * 2
-    outcome = run_queue(model.room, tasks, [(60, allocation)], start=0)
+    outcome = run_queue(model.room, tasks, RunningWork([allocation], [60]), start=0)
     assert (run.ref, outcome.starts, outcome.after) == ("Job/old", {0: 60, 1: 70}, {0: 0})
-    assert run_queue(model.room, tasks, [(math.inf, allocation)], start=0).starts == {}
+    assert run_queue(model.room, tasks, RunningWork([allocation], [math.inf]), start=0).starts == {}
     assert run_queue(model.vacated, tasks, start=0).starts == {0: 0, 1: 10}
 
 

@@ -5,8 +5,10 @@ from datetime import datetime
 import numpy as np
 import pytest
 
+from capacity.cluster.tables import Column
 from capacity.scheduling.snapshot import SchedulerSnapshot
-from capacity.simulation.starts import estimator
+from capacity.simulation.queue.model import QueueModel
+from capacity.simulation.starts import estimator, trials
 from capacity.simulation.starts.chances import EVEN_CHANCES
 from capacity.simulation.starts.durations import Durations, Remaining
 from capacity.simulation.starts.estimate import TrackRecord
@@ -147,29 +149,61 @@ def test_work_that_waits_beside_free_room_goes_by_past_waits():
 
 def test_a_past_moment_knows_nothing_of_what_came_later():
     def draws(end):
-        runs = cluster_of(node("a"), finished_run("a-1", -9, -9, -8), finished_run("a-2", -7, -7, end)).runs
-        history = RunHistory(runs, NOW)
-        known = HistoryAsOf(history, hour(-5).timestamp())
-        return [known.run_time(1, chance) for chance in EVEN_CHANCES]
+        cluster = cluster_of(*one_queue(), finished_run("a-1", -39, -39, -38), finished_run("a-2", -7, -7, end))
+        known = HistoryAsOf(RunHistory(cluster.runs, NOW), hour(-5).timestamp())
+        moment, _ = trials.past_moment(QueueModel(SchedulerSnapshot.of(cluster)), known)
+        return [next(arrivals).seconds for arrivals in moment._arrivals()]
 
-    assert draws(-4) == draws(-1) != draws(-6)
+    assert draws(-4) == draws(-1) != draws(-6) == [3600] * len(EVEN_CHANCES)
+
+
+def left_of(*rows):
+    """Each row has its groups of examples, how long it has lasted, and its limit."""
+    groups, elapsed, limits = zip(*rows, strict=True)
+    left = Remaining(Column.of(groups), iter, np.array(elapsed), np.array(limits), ends=np.full(len(rows), True))
+    return left.draw(np.tile(EVEN_CHANCES, (len(rows), 1)))
 
 
 def test_runs_that_have_not_ended_lengthen_the_estimate():
     pick = np.random.default_rng(0)
     lengths, seen_for = pick.exponential(100, 4000), pick.exponential(100, 4000)
-    durations = Durations(np.minimum(lengths, seen_for), lengths <= seen_for)
-    for elapsed in 0, 50:
-        left = Remaining([durations], elapsed, None, ends=True)
-        assert np.median([left.draw(chance) for chance in EVEN_CHANCES]) == pytest.approx(100 * math.log(2), rel=0.1)
+    groups = (Durations(np.minimum(lengths, seen_for), lengths <= seen_for),)
+    medians = np.median(left_of((groups, 0, math.inf), (groups, 50, math.inf)), axis=1)
+    assert medians == pytest.approx(100 * math.log(2), rel=0.1)
 
 
 def test_runs_that_are_known_only_because_they_lasted_do_not_lengthen_it():
     pick = np.random.default_rng(0)
     lengths, entered = pick.exponential(100, 8000), pick.uniform(-100, 300, 8000)
     is_known = lengths > entered
-    durations = Durations(lengths[is_known], is_known[is_known], entered[is_known])
-    assert durations.quantile(0.5) == pytest.approx(100 * math.log(2), rel=0.1)
+    groups = (Durations(lengths[is_known], is_known[is_known], entered[is_known]),)
+    assert np.median(left_of((groups, 0, math.inf))) == pytest.approx(100 * math.log(2), rel=0.1)
+
+
+def test_a_run_time_does_not_depend_on_what_else_is_drawn_with_it():
+    pick = np.random.default_rng(0)
+    groups = [Durations(pick.integers(0, 9, size) * 10.0, pick.random(size) < 0.7) for size in (0, 1, 3, 8, 200, 0, 5)]
+    rows = [
+        (tuple(pick.choice(groups, pick.integers(4))), pick.integers(10) * 10.0, pick.choice([math.inf, 70]))
+        for _ in range(200)
+    ]
+    assert left_of(*rows).tolist() == [left_of(row)[0].tolist() for row in rows]
+
+
+def test_examples_that_are_less_similar_are_read_only_while_they_count():
+    def unread_after(elapsed):
+        examples = (Durations(np.full(200, length), np.full(200, True)) for length in (100.0, 500.0, 900.0))
+        Remaining(Column.of([examples]), iter, np.array([elapsed]), np.array([math.inf]), ends=np.array([True]))
+        return len([*examples])
+
+    assert (unread_after(10), unread_after(200)) == (2, 1)
+
+
+def test_trials_are_the_same_however_many_are_drawn_at_once(monkeypatch):
+    items = *one_queue(), *busy_days(0), *admitted_run("job-97", -0.5), *(waiting_run(f"job-9{n}", -0.4) for n in "89")
+    together = report(*items)
+    monkeypatch.setattr(trials, "_DRAWS_AT_ONCE", 5)
+    assert report(*items) == together
 
 
 def test_a_what_if_stands_at_the_end_of_its_line():
