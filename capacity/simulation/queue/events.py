@@ -158,8 +158,9 @@ class _Queue:
     def __init__(self, room: ClusterRoom, running: RunningWork) -> None:
         self.room, self.outcome = room, QueueOutcome()
         # Most of a large cluster's work outlasts the simulation, so each piece joins the heap when the last leaves it.
-        times = np.asarray(running.ends)
-        self._later = ((float(times[at]), at, running.allocations[at]) for at in map(int, times.argsort(kind="stable")))
+        order = np.argsort(running.ends, kind="stable")
+        times, numbers = np.asarray(running.ends)[order].tolist(), order.tolist()
+        self._later = zip(times, numbers, map(running.allocations.__getitem__, numbers), strict=True)
         self.ends = [*islice(self._later, 1)]
         self._first_number = self._steps = len(times)
         self._tasks: list[QueueTask] = []

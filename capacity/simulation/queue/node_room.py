@@ -126,9 +126,11 @@ class NodeRoom:
 
     def has_use_for(self, need: NodeNeed, nodes: NodeSet) -> bool:
         """Whether any of its pods could go to one of these. If not, room that came free on them changes nothing."""
-        for part in need.parts:  # A generator takes as long as the test itself.
-            for pods in part.members:
-                if self._fill(pods, pods.nodes & nodes, 1, {}):
+        for members, _ in need.parts:
+            for pods in members:
+                if not (allowed := pods.nodes & nodes):  # The usual case, which is spared a call.
+                    self.steps += 1
+                elif self._fill(pods, allowed, 1, {}):
                     return True
         return False
 

@@ -205,7 +205,8 @@ def _lines(waiting: Sequence[WaitingWork]) -> list[list[WaitingWork]]:
 
 def _extend(line: Sequence[WaitingWork], trials: dict[str, Floats], count: int) -> None:
     """Where the simulation did not get to, the line moves on as fast as it did until then, if it did."""
-    waits = np.array([trials.get(work.key, np.full(count, math.nan)) for work in line])
+    unknown = np.full(count, math.nan)
+    waits = np.array([trials.get(work.key, unknown) for work in line])
     if (is_unknown := np.isnan(waits)).any():
         has_started = np.isfinite(waits)
         started, until = has_started.sum(axis=0), np.where(has_started, waits, 0).max(axis=0)

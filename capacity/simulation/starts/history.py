@@ -3,8 +3,9 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from capacity.accelerators import gpus_in
 from capacity.cluster.runs import Run
 from capacity.cluster.tables import Column, Numbers, RowsByValue
 from capacity.cluster.workloads import Workload
+from capacity.resources import Resources
 from capacity.scheduling.node_table import Counts
 from capacity.simulation.starts.durations import Durations, Floats, Remaining
 
@@ -37,10 +39,17 @@ class RunFeatures(NamedTuple):
     is_service: bool
 
     @classmethod
-    def of(cls, workload: Workload, owner: str | None, *, is_service: bool = False) -> "RunFeatures":
+    def of(
+        cls,
+        workload: Workload,
+        owner: str | None,
+        *,
+        is_service: bool = False,
+        count_gpus: Callable[[Resources], int] = gpus_in,
+    ) -> "RunFeatures":
         gpus = 0
         for each in workload.pod_sets:
-            gpus += gpus_in(each.shape.requests) * each.count
+            gpus += count_gpus(each.shape.requests) * each.count
         stem, queue = f"{workload.kind}/{_NUMBERED.sub('', workload.name)}", workload.queue and workload.queue.name
         return cls(workload.namespace, queue or "", owner or "", stem, gpus, workload.time_limit, is_service)
 
@@ -60,7 +69,10 @@ class RunHistory:
 
     def __init__(self, runs: Sequence[Run], now: datetime) -> None:
         self.runs, self.now = runs, now.timestamp()
-        kinds = Column.of(RunFeatures.of(run.workload, run.owner, is_service=run.is_service) for run in runs)
+        count_gpus = cache(gpus_in)  # Most runs ask for the same as many others.
+        kinds = Column.of(
+            RunFeatures.of(run.workload, run.owner, is_service=run.is_service, count_gpus=count_gpus) for run in runs
+        )
         self.traits = [*map(kinds.values.__getitem__, kinds.codes.tolist())]
         self.submitted = self._times([run.submitted for run in runs])
         self.finished = self._times([run.finished for run in runs])

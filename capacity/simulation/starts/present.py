@@ -32,7 +32,6 @@ class WaitingWork(NamedTuple):
     key: str
     workload: Workload
     since: datetime
-    traits: RunFeatures
     line: str
     top_level: str = ""
     run: Run | None = None
@@ -43,6 +42,12 @@ class WaitingWork(NamedTuple):
     @property
     def place(self) -> tuple[bool, int, datetime, str]:
         return not self.is_admitted, -self.workload.priority, self.since, self.key
+
+    @property
+    def traits(self) -> RunFeatures:
+        if run := self.run:
+            return RunFeatures.of(run.workload, run.owner, is_service=run.is_service)
+        return RunFeatures.of(self.workload, None)
 
     def waiter(self, needs: StartNeeds, held: Allocation | None = None) -> WaitingJob:
         """Work that is admitted has been charged already, and gives that back at its end."""
@@ -81,7 +86,6 @@ def waiting_work(snapshot: SchedulerSnapshot) -> Iterator[WaitingWork]:
             key=keys[0],
             workload=workload,
             since=work.since or cluster.taken_at,
-            traits=_traits(workload, its_run),
             line=line_of(workload, snapshot),
             top_level=work.top_level,
             run=its_run,
@@ -95,7 +99,6 @@ def waiting_work(snapshot: SchedulerSnapshot) -> Iterator[WaitingWork]:
             key=f"{namespace}/{ref}",
             workload=workload,
             since=min(pod.created or cluster.taken_at for pod in pods),
-            traits=_traits(workload, its_run),
             line=line_of(workload, snapshot),
             top_level=pods[0].top_level,
             run=its_run,
@@ -114,10 +117,6 @@ def _of_queued(work: QueuedWorkload) -> Workload:
     requests = Resources({name: amount // count for name, amount in totals.items()})
     pod_set = PodSet(MAIN, PodShape(requests, tolerations=ANY_TAINT), count, count)
     return replace(workload_of(work), pod_sets=(pod_set,))
-
-
-def _traits(workload: Workload, run: Run | None) -> RunFeatures:
-    return RunFeatures.of(run.workload, run.owner, is_service=run.is_service) if run else RunFeatures.of(workload, None)
 
 
 def _other_pending(cluster: ClusterState) -> dict[tuple[str, str], list[Pod]]:

@@ -23,9 +23,7 @@ _FEWEST_TRIALS, _OVERRUN = 3, 2  # For the first trials, the steps may be overru
 _MOST_ARRIVALS = 400  # In one trial.
 _DAYS_OF_ARRIVALS, _DAYS_AHEAD = 14, 60
 _STEPS_PER_DRAW = 6
-_DRAWS_AT_ONCE = (
-    10_000  # A small cluster draws for all trials together, and a large one only for those that it gets to.
-)
+_DRAWS_AT_ONCE = 10_000  # A small cluster draws for all trials together. A large one gets to only a few of them.
 
 
 class RunningJob(Struct, frozen=True, gc=False):

@@ -14,7 +14,6 @@ from capacity.scheduling.snapshot import SchedulerSnapshot
 from capacity.simulation.queue.events import StartNeeds
 from capacity.simulation.starts.estimate import StartEstimate
 from capacity.simulation.starts.estimator import PastReader, StartEstimator
-from capacity.simulation.starts.history import RunFeatures
 from capacity.simulation.starts.present import WaitingWork, line_of
 from capacity.simulation.whatif.candidate import Candidate
 from capacity.simulation.whatif.result import WhatIfResult
@@ -76,4 +75,4 @@ def _submitted(
     workload = replace(candidate.workload, queue=queue)
     line, since = line_of(workload, context.snapshot), since or context.snapshot.cluster.taken_at
     # No real key has a space.
-    return WaitingWork(f"new {number}", workload, since, RunFeatures.of(workload, None), line), needs
+    return WaitingWork(f"new {number}", workload, since, line), needs

@@ -124,6 +124,17 @@ def test_running_work_gives_back_its_quota_and_its_nodes():
     assert run_queue(model.vacated, tasks, start=0).starts == {0: 0, 1: 10}
 
 
+def test_running_work_ends_in_order_of_time_among_the_tasks():
+    model = QueueModel(snapshot_of(node("a", gpus=4)))
+    needs, room, held = model.needs(work(1, 1)), model.room.clone(), []
+    while allocation := room.allocation_for(needs):
+        room.take(allocation)
+        held.append(allocation)
+    tasks = [QueueTask(needs, 0, seconds) for seconds in (5, 99, 99, 99)]
+    outcome = run_queue(room, tasks, RunningWork(held, [30, math.inf, 10, 20]), start=0)
+    assert (outcome.starts, outcome.after) == ({0: 10, 1: 15, 2: 20, 3: 30}, {0: 2, 2: 3, 3: 0})
+
+
 def test_an_event_costs_no_more_in_a_longer_queue_and_the_steps_can_be_bounded():
     model = QueueModel(snapshot_of(node("a", gpus=8), flavor(), cluster_queue(h100=8), local_queue()))
     tasks = [QueueTask(model.needs(work(1 + at % 8, queue="main")), 0, 1 + at % 7) for at in range(2000)]
