@@ -157,6 +157,7 @@ def first_request(client: Any, url: str, clock: Callable[[], float]) -> float:
     from dashboard.queries import cache
 
     cache.clear()
+    cache.STATES.collect()  # Or the demo's turn would pay for freeing the large cluster.
     return next_request(client, url, clock)
 
 

@@ -64,9 +64,12 @@ class CollectingCache(BoundedCache):
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
         value = super().get(key, compute)
         if self._taken_in - self._entries.currsize > self._entries.maxsize // 8:
-            self._taken_in = int(self._entries.currsize)
-            gc.collect()
+            self.collect()
         return value
+
+    def collect(self) -> None:
+        self._taken_in = int(self._entries.currsize)
+        gc.collect()
 
 
 def _answer_size(answer: object) -> int:
