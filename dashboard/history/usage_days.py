@@ -1,7 +1,7 @@
 """Adding up spans and waits. Days that have ended are added up once, in blocks, so a month is read from few rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, date
 from typing import Any, Literal, NamedTuple, get_args
@@ -59,9 +59,11 @@ def totals_of(cluster: Cluster, period: TimeRange, part: LedgerPart, condition: 
     ]
     spans = WorkloadSpan.objects.filter(own, of_cpu if part.subject == "cpu" else ~of_cpu)
     waits = WorkloadWait.objects.filter(own, without_gpus if part.subject == "cpu" else ~without_gpus)
-    terms = [_terms(rows, {name: F(name) for name in _FIGURES}, by_owner=False) for rows in stored]
+    figures = STATED if part.subject == "cpu" else _FIGURES  # The use of CPU is not measured.
+    terms = [_terms(rows, figures, F, by_owner=False) for rows in stored]
+    terms += (_span_terms(cluster, spans, each, figures, by_owner=part.by_owner) for each in rest)
     with room_to_group():
-        totals = _summed([*terms, *(_span_terms(cluster, spans, each, by_owner=part.by_owner) for each in rest)])
+        totals = _summed(terms, figures)
         for rows in stored:
             _add_stored_waits(totals, rows)
         for each in rest:
@@ -70,7 +72,7 @@ def totals_of(cluster: Cluster, period: TimeRange, part: LedgerPart, condition: 
 
 
 def totals_of_spans(cluster: Cluster, spans: QuerySet[WorkloadSpan], period: TimeRange) -> Totals:
-    return _summed([_span_terms(cluster, spans, period, by_owner=False)])
+    return _summed([_span_terms(cluster, spans, period, _FIGURES, by_owner=False)], _FIGURES)
 
 
 def add_up_days(cluster: Cluster, oldest: date) -> None:
@@ -138,22 +140,24 @@ def _cover(period: TimeRange, stored: Iterable[_Block]) -> tuple[list[_Block], l
 
 
 def _span_terms(
-    cluster: Cluster, spans: QuerySet[WorkloadSpan], period: TimeRange, *, by_owner: bool
+    cluster: Cluster, spans: QuerySet[WorkloadSpan], period: TimeRange, figures: Sequence[str], *, by_owner: bool
 ) -> QuerySet[Any, Any]:
     start, end = (covered_until(cluster, time) for time in period)
     inside = Least("end", Value(end)) - Greatest("start", Value(start))
     touched = spans.filter(end__gt=start, start__lt=end) if start < end else spans.none()
-    return _terms(touched, {name: F(name) * inside for name in _FIGURES}, by_owner=by_owner)
+    return _terms(touched, figures, lambda name: F(name) * inside, by_owner=by_owner)
 
 
-def _terms(rows: QuerySet[Any], seconds: Mapping[str, Any], *, by_owner: bool) -> QuerySet[Any, Any]:
+def _terms(
+    rows: QuerySet[Any], figures: Sequence[str], seconds_of: Callable[[str], Any], *, by_owner: bool
+) -> QuerySet[Any, Any]:
     """Each row's key, and what it adds to each figure."""
     key = F("namespace"), Value("") if by_owner else F("workload"), F("owner"), F("what")
-    columns = dict(zip(WorkloadKey._fields, key, strict=True), **seconds)
+    columns = dict(zip(WorkloadKey._fields, key, strict=True)) | {name: seconds_of(name) for name in figures}
     return rows.values(**{f"term_{name}": value for name, value in columns.items()})
 
 
-def _summed(terms: Iterable[QuerySet[Any, Any]]) -> Totals:
+def _summed(terms: Iterable[QuerySet[Any, Any]], figures: Sequence[str]) -> Totals:
     """In one statement, so that a workload comes back once. Django cannot group a union."""
     totals, selects, parameters = Totals(LineTotals), [], list[Any]()
     for each in terms:
@@ -164,12 +168,13 @@ def _summed(terms: Iterable[QuerySet[Any, Any]]) -> Totals:
     if not selects:
         return totals
     key = ", ".join(f"term_{name}" for name in WorkloadKey._fields)
-    sums = ", ".join(f"SUM(term_{name})" for name in _FIGURES)
+    sums = ", ".join(f"SUM(term_{name})" for name in figures)
+    columns = list(enumerate(figures, len(WorkloadKey._fields)))
     with connection.cursor() as cursor:
         cursor.execute(f"SELECT {key}, {sums} FROM ({' UNION ALL '.join(selects)}) terms GROUP BY {key}", parameters)
         while rows := cursor.fetchmany(BATCH):
             for row in with_checkpoints(rows):
-                seconds = {name: n for name, n in zip(_FIGURES, row[4:], strict=True) if n is not None}
+                seconds = {name: row[column] for column, name in columns if row[column] is not None}
                 totals[WorkloadKey._make(row[:4])] = LineTotals(seconds)
     return totals
 

@@ -202,10 +202,13 @@ def _filled(blank: UsageRow, line: LineItem, tally: LineTotals, capacity: float)
 
 
 def _order(row: UsageRow) -> tuple[object, ...]:
-    names = (row.cluster, row.namespace, row.team, row.workload, row.owner, row.model, row.profile, row.resource)
     nameless = 0 if row.name else _HOLDERS.index(row.holder)
     # One text sorts as the names would one by one, and is compared sooner.
-    return row.resource == CPU, nameless, -row.hours, "\0".join([name or "" for name in names])
+    names = (
+        f"{row.cluster or ''}\0{row.namespace or ''}\0{row.team or ''}\0{row.workload or ''}\0{row.owner or ''}\0"
+        f"{row.model or ''}\0{row.profile or ''}\0{row.resource}"
+    )
+    return row.resource == CPU, nameless, -row.hours, names
 
 
 def hours_by_holder(rows: Iterable[UsageRow]) -> dict[tuple[Holder, str | None], float]:
