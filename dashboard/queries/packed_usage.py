@@ -4,54 +4,56 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from django.utils.functional import cached_property
 from msgspec import Raw, msgpack
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
-from capacity.timeseries.chargeback.rows import UsageRow
+from capacity.timeseries.chargeback.rows import Draft, Kind, UsageRow, row_of
 from capacity.timeseries.time_range import TimeRange
 from dashboard.queries.cache import ANSWERS
 from dashboard.queries.tables import USAGE
 
 T = TypeVar("T")
 
-_END = UsageRow.__struct_fields__.index("end")
-_split, _decode = msgpack.Decoder(list[Raw]).decode, msgpack.Decoder().decode
+_split = msgpack.Decoder(tuple[list[tuple[list[Any], float]], list[Raw]]).decode
+_decode = msgpack.Decoder(Draft).decode
 
 
-def pack(rows: Sequence[UsageRow]) -> bytes:
-    return msgpack.encode([astuple(row) for row in rows])
+def pack(kinds: Sequence[Kind], drafts: Sequence[Draft]) -> bytes:
+    return msgpack.encode(([(astuple(blank), capacity) for blank, capacity in kinds], drafts))
 
 
 class PackedRows(Sequence[UsageRow]):
-    """The rows of some packs, or those at certain `places`. A row is unpacked only when it is asked for."""
+    """The rows of some packs, or those at certain `places`. A row is worked out only when it is asked for."""
 
     def __init__(self, packs: Sequence[bytes], period: TimeRange, places: Sequence[int] | None = None) -> None:
-        self.packs, self.period, self._places = packs, period, places
+        self.packs, self.period = packs, period
+        self._parts = [(self._kinds(blanks), drafts) for blanks, drafts in map(_split, packs)]
+        self._places = range(sum(len(drafts) for _, drafts in self._parts)) if places is None else places
 
-    @cached_property
-    def _packed(self) -> list[Raw]:
-        rows = [row for each in self.packs for row in _split(each)]
-        return rows if self._places is None else [rows[place] for place in self._places]
+    def _kinds(self, blanks: Sequence[tuple[list[Any], float]]) -> list[Kind]:
+        """An interim snapshot moves the period's end, and changes no figure."""
+        return [Kind(replace(UsageRow(*values), end=self.period.end), capacity) for values, capacity in blanks]
 
     def __len__(self) -> int:
-        return len(self._packed)
+        return len(self._places)
 
     def __iter__(self) -> Iterator[UsageRow]:
-        return map(self._unpack, self._packed)
+        return map(self._row_at, self._places)
 
     @overload
     def __getitem__(self, index: int) -> UsageRow: ...
     @overload
     def __getitem__(self, index: slice) -> list[UsageRow]: ...
     def __getitem__(self, index: int | slice) -> UsageRow | list[UsageRow]:
-        found = self._packed[index]
-        return [*map(self._unpack, found)] if isinstance(found, list) else self._unpack(found)
+        found = self._places[index]
+        return self._row_at(found) if isinstance(found, int) else [*map(self._row_at, found)]
 
-    def _unpack(self, packed: Raw) -> UsageRow:
-        values = _decode(packed)
-        values[_END] = self.period.end  # An interim snapshot moves it, and changes no figure.
-        return UsageRow(*values)
+    def _row_at(self, place: int) -> UsageRow:
+        for kinds, drafts in self._parts:
+            if place < len(drafts):
+                return row_of(_decode(drafts[place]), kinds)
+            place -= len(drafts)
+        raise IndexError(place)
 
 
 def derived(rows: Sequence[UsageRow], function: Callable[..., T], *arguments: Any) -> T:

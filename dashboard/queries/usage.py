@@ -68,7 +68,7 @@ def _split_rows(clusters: Mapping[Cluster, Scope], usage: Usage, by: Grouping, s
     views = [(last.key, period.until(last.taken_at), scope) for last, scope in recorded if last]
     gaps = [(each.cluster, each.gap_hours) for each in usage.coverage]
     key = _split_rows, period.start, by, subject, *views, *gaps, repr(settings.USAGE)
-    return large_read(key, lambda: pack(usage_of(clusters, period, by, [subject]).rows(by)))
+    return large_read(key, lambda: pack(*usage_of(clusters, period, by, [subject]).drafts(by)))
 
 
 class _Reading(NamedTuple):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from itertools import chain
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -78,6 +78,27 @@ class UsageRow(Struct, frozen=True, gc=False):
         return self.gpu_hours or self.core_hours
 
 
+class Kind(NamedTuple):
+    """What the rows of one kind of GPU, or of CPU, have in common."""
+
+    blank: UsageRow
+    capacity: float  # In seconds.
+
+
+class Draft(Struct, array_like=True, gc=False):
+    """A row before its figures are worked out. `kind` is a place in a list of kinds."""
+
+    kind: int
+    holder: Holder
+    namespace: str | None
+    team: str | None
+    workload: str | None
+    owner: str | None
+    seconds: dict[str, float]
+    waits: dict[int, int]
+    total_waits: dict[int, int]
+
+
 class Usage:
     """Of one cluster, or of several added up."""
 
@@ -97,19 +118,33 @@ class Usage:
         }
 
     def rows(self, by: Grouping) -> list[UsageRow]:
+        kinds, drafts = self.drafts(by)
+        return [row_of(draft, kinds) for draft in with_checkpoints(drafts)]
+
+    def drafts(self, by: Grouping) -> tuple[list[Kind], list[Draft]]:
         """GPUs before CPU, the largest holder first, and what nobody held last."""
+        of_kind: dict[tuple[str | None, GpuKind | str], list[tuple[LineItem, LineTotals]]] = defaultdict(list)
+        for pair in with_checkpoints(self._grouped(by).items()):
+            of_kind[pair[0].cluster, pair[0].what].append(pair)
+        kinds, drafts = list[Kind](), list[Draft]()
+        for place, (key, lines) in enumerate(of_kind.items()):
+            capacity = sum([tally.seconds.get("requested", 0) for _, tally in lines])
+            kinds.append(Kind(self._blank_row(*key), capacity))
+            drafts += (
+                Draft(place, holder, namespace, team, workload, owner, tally.seconds, tally.waits, tally.total_waits)
+                for (_, holder, namespace, team, _, workload, owner), tally in with_checkpoints(lines)
+                if tally.waits or _has_time(tally) or (holder == "unallocated" and capacity)
+            )
+        drafts.sort(key=lambda draft: _order(draft, kinds[draft.kind].blank))
+        return kinds, drafts
+
+    def _grouped(self, by: Grouping) -> Mapping[LineItem, LineTotals]:
+        if by == "workload" and len(self._lines) == 1:
+            return self._lines[0]  # Each line is a group already.
         groups: dict[LineItem, list[LineTotals]] = defaultdict(list)
-        capacity: dict[tuple[str | None, GpuKind | str], float] = defaultdict(float)
         for line, tally in with_checkpoints(chain.from_iterable(each.items() for each in self._lines)):
-            group = self._group(line, by)
-            groups[group].append(tally)
-            capacity[group.cluster, group.what] += tally.seconds.get("requested", 0)
-        blank, rows = {key: self._blank_row(*key) for key in capacity}, []
-        for line, tallies in with_checkpoints(groups.items()):
-            tally, whole = LineTotals.sum(tallies), capacity[key := (line.cluster, line.what)]
-            if tally.waits or _has_time(tally) or (line.holder == "unallocated" and whole):
-                rows.append(_filled(blank[key], line, tally, whole))
-        return sorted(rows, key=_order)
+            groups[self._group(line, by)].append(tally)
+        return {line: LineTotals.sum(tallies) for line, tallies in with_checkpoints(groups.items())}
 
     def _group(self, line: LineItem, by: Grouping) -> LineItem:
         if by != "cluster" and len(self.coverage) > 1:
@@ -122,7 +157,6 @@ class Usage:
         return line._replace(holder="team", namespace=None) if by == "team" and line.team else line
 
     def _blank_row(self, cluster: str | None, what: GpuKind | str) -> UsageRow:
-        """What all rows of one kind have in common."""
         kind = what if isinstance(what, GpuKind) else None
         price = price_of(kind, self._prices) if kind else None
         return UsageRow(
@@ -157,20 +191,25 @@ def _has_time(tally: LineTotals) -> bool:
     return tally.seconds.get("requested", 0) >= 1 or any(abs(n) >= 1 for n in tally.seconds.values())
 
 
-def _filled(blank: UsageRow, line: LineItem, tally: LineTotals, capacity: float) -> UsageRow:
+def _hours(seconds: float) -> float:
+    return round(seconds / 3600, 4) + 0.0 if seconds else 0.0
+
+
+def row_of(draft: Draft, kinds: Sequence[Kind]) -> UsageRow:
     """In steps, since most workloads have neither waits nor measured use."""
-    hours = {name: round(seconds / 3600, 4) + 0.0 if seconds else 0.0 for name, seconds in tally.seconds.items()}
+    blank, capacity = kinds[draft.kind]
+    hours = {name: _hours(seconds) for name, seconds in draft.seconds.items()}
     held, price = hours.get("requested", 0), blank.price
     row = replace(
         blank,
-        holder=line.holder,
-        namespace=line.namespace,
-        team=line.team,
-        workload=line.workload,
-        owner=line.owner,
+        holder=draft.holder,
+        namespace=draft.namespace,
+        team=draft.team,
+        workload=draft.workload,
+        owner=draft.owner,
         gpu_hours=held if blank.unit else 0,
         core_hours=held if blank.resource == CPU else 0,
-        share=round(tally.seconds.get("requested", 0) / capacity, 4) if capacity else None,
+        share=round(draft.seconds.get("requested", 0) / capacity, 4) if capacity else None,
         idle_gpu_hours=hours.get("idle"),
         pending_gpu_hours=hours.get("waiting", 0),
         queued_gpu_hours=hours.get("queued", 0),
@@ -178,14 +217,14 @@ def _filled(blank: UsageRow, line: LineItem, tally: LineTotals, capacity: float)
         lost_gpu_hours=hours.get("lost"),
         cost=None if price is None else round(held * price, 2),
     )
-    if tally.waits or tally.total_waits:
+    if draft.waits or draft.total_waits:
         row = replace(
             row,
-            pods_started=tally.waits.total(),
-            wait_median=percentile(tally.waits, 50),
-            wait_p95=percentile(tally.waits, 95),
-            total_wait_median=percentile(tally.total_waits, 50),
-            total_wait_p95=percentile(tally.total_waits, 95),
+            pods_started=sum(draft.waits.values()),
+            wait_median=percentile(draft.waits, 50),
+            wait_p95=percentile(draft.waits, 95),
+            total_wait_median=percentile(draft.total_waits, 50),
+            total_wait_p95=percentile(draft.total_waits, 95),
         )
     if measured := hours.get("measured"):
         used = hours.get("used", 0)
@@ -201,14 +240,16 @@ def _filled(blank: UsageRow, line: LineItem, tally: LineTotals, capacity: float)
     return row
 
 
-def _order(row: UsageRow) -> tuple[object, ...]:
-    nameless = 0 if row.name else _HOLDERS.index(row.holder)
+def _order(draft: Draft, blank: UsageRow) -> tuple[object, ...]:
+    is_cpu = blank.resource == CPU
+    nameless = 0 if draft.workload or draft.owner or draft.namespace or draft.team else _HOLDERS.index(draft.holder)
+    held = _hours(draft.seconds.get("requested", 0)) if is_cpu or blank.unit else 0
     # One text sorts as the names would one by one, and is compared sooner.
     names = (
-        f"{row.cluster or ''}\0{row.namespace or ''}\0{row.team or ''}\0{row.workload or ''}\0{row.owner or ''}\0"
-        f"{row.model or ''}\0{row.profile or ''}\0{row.resource}"
+        f"{blank.cluster or ''}\0{draft.namespace or ''}\0{draft.team or ''}\0{draft.workload or ''}\0"
+        f"{draft.owner or ''}\0{blank.model or ''}\0{blank.profile or ''}\0{blank.resource}"
     )
-    return row.resource == CPU, nameless, -row.hours, names
+    return is_cpu, nameless, -held, names
 
 
 def hours_by_holder(rows: Iterable[UsageRow]) -> dict[tuple[Holder, str | None], float]:

@@ -10,7 +10,7 @@ import msgspec
 import pytest
 
 from capacity.cluster.measurements import CardSample, GpuSamples
-from capacity.timeseries.chargeback.rows import UsageRow
+from capacity.timeseries.chargeback.rows import row_of
 from capacity.timeseries.time_range import TimeRange, midnight
 from dashboard.history.clusters import real_cluster
 from dashboard.history.ingest import take_snapshot
@@ -213,7 +213,7 @@ def test_cached_rows_are_filtered_sorted_and_paged_like_fresh_ones(three_weeks, 
     for given in asked:
         assert list(cached(given)) == USAGE.filter(fresh, given)
     unpacked = []
-    monkeypatch.setattr(packed_usage, "UsageRow", lambda *values: unpacked.append(values) or UsageRow(*values))
+    monkeypatch.setattr(packed_usage, "row_of", lambda *given: unpacked.append(given) or row_of(*given))
     assert cached(asked[1])[2:4] == USAGE.filter(fresh, asked[1])[2:4]
     assert len(unpacked) == 2
 
