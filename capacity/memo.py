@@ -1,6 +1,8 @@
 """Results that one pass over a cluster leaves for the next, so that only what has changed is worked out again."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -9,7 +11,10 @@ T = TypeVar("T")
 
 
 class Memo:
-    """For one thread. It holds only what the last pass used, so it does not grow with time."""
+    """For one thread. It holds only what the last pass used, so it does not grow with time.
+
+    After a pass that failed halfway, start with a new one.
+    """
 
     def __init__(self) -> None:
         self._tables: dict[str, tuple[object, dict[Any, tuple[Any, Any]]]] = {}
@@ -42,6 +47,54 @@ class Memo:
         self._tables[name] = shared, now
         return [result for _, result in now.values()]
 
+    def group(
+        self, name: str, rows: Sequence[T], key_of: Callable[[T], K]
+    ) -> tuple[Mapping[K, Sequence[T]], Collection[K]]:
+        """The groups, and the keys of those that have gained or lost a row. Rows that stay must keep their order.
+
+        A row that is the same object as in the last pass is not looked at.
+        """
+        places = dict(zip(map(id, rows), count()))
+        earlier, were, groups = self._kept.pop(name, ((), {}, {}))
+        came = _grouped(map(rows.__getitem__, sorted(map(places.__getitem__, places.keys() - were.keys()))), key_of)
+        changed = _grouped((earlier[were[each]] for each in were.keys() - places.keys()), key_of) | came
+        for key in changed:
+            stayed = [row for row in groups.pop(key, ()) if id(row) in places]
+            if own := stayed + came.get(key, []):
+                groups[key] = sorted(own, key=lambda row: places[id(row)]) if stayed else own
+        self._kept[name] = rows, places, groups
+        return groups, changed.keys()
+
+    def update(
+        self,
+        name: str,
+        compute: Callable[[K, V], T],
+        item_of: Callable[[K], V | None],
+        changed: Iterable[K],
+        unsure: Collection[K],
+    ) -> Mapping[K, T]:
+        """Like `map`, in no order, but it looks only at the keys that have `changed`, or are or were `unsure`.
+
+        A key without an item has no result. `compute` may read only the item.
+        """
+        items, results, was_unsure = self._kept.pop(name, ({}, {}, ()))
+        for key in dict.fromkeys([*changed, *unsure, *was_unsure]):
+            if (item := item_of(key)) is None:
+                items.pop(key, None)
+                results.pop(key, None)
+            elif items.get(key) != item:
+                items[key], results[key] = item, compute(key, item)
+        self._kept[name] = items, results, unsure
+        found: Mapping[K, T] = results
+        return found
+
+
+def _grouped(rows: Iterable[T], key_of: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[key_of(row)].append(row)
+    return dict(groups)
+
 
 class _NoMemo(Memo):
     def swap(self, name: str, value: T) -> None:
@@ -49,6 +102,22 @@ class _NoMemo(Memo):
 
     def map(self, name: str, compute: Callable[[K, V], T], items: Mapping[K, V], **_: object) -> list[T]:
         return [compute(key, item) for key, item in items.items()]
+
+    def group(
+        self, name: str, rows: Sequence[T], key_of: Callable[[T], K]
+    ) -> tuple[Mapping[K, Sequence[T]], Collection[K]]:
+        return (groups := _grouped(rows, key_of)), groups
+
+    def update(
+        self,
+        name: str,
+        compute: Callable[[K, V], T],
+        item_of: Callable[[K], V | None],
+        changed: Iterable[K],
+        unsure: Collection[K],
+    ) -> Mapping[K, T]:
+        keys = dict.fromkeys([*changed, *unsure])
+        return {key: compute(key, item) for key in keys if (item := item_of(key)) is not None}
 
 
 NO_MEMO: Memo = _NoMemo()  # For a single pass.

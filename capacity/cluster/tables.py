@@ -118,6 +118,7 @@ class Table(Generic[T]):
         self._rows = rows
         self._stored = rows.columns if isinstance(rows, StoredRows) else {}
         self._columns: dict[Key[Any], Column[Any]] = {}
+        self._came_or_went: list[T] | None = None  # Since an earlier table, if it has one.
 
     def take_columns_of(self, earlier: "Table[T]") -> None:
         """Only the rows that are not the same object as one of its rows are read."""
@@ -126,12 +127,18 @@ class Table(Generic[T]):
         order = np.argsort(earlier._ids)
         was = order[np.searchsorted(earlier._ids, self._ids, sorter=order) % len(order)]
         new = np.flatnonzero(earlier._ids[was] != self._ids)
+        stayed = np.bincount(np.delete(was, new), minlength=len(order))
+        self._came_or_went = self.at(new) + earlier.at(np.flatnonzero(stayed == 0))
         for key, old in earlier._columns.items():
             if not key.of:
                 both = key.column_of(chain(old.values, map(key.read, self.at(new))))
                 codes = both.codes[old.codes[was]]
                 codes[new] = both.codes[len(old.values) :]
                 self._columns[key] = Column(codes, both.values).renumbered()
+
+    def changed(self, key: Key[V]) -> Iterable[V]:
+        """The values of the rows that have come or gone since the earlier table; without one, all values."""
+        return self.column(key).values if self._came_or_went is None else map(key.read, self._came_or_went)
 
     @cached_property
     def _ids(self) -> Numbers:
@@ -154,7 +161,7 @@ class Table(Generic[T]):
     def grouped(self, key: Key[V]) -> Mapping[V, Sequence[T]]:
         """In order of first appearance."""
         column = self.column(key)
-        if key in self._stored:
+        if key in self._stored or self._came_or_went is not None:
             return _Groups(self, column)
         groups: list[list[T]] = [[] for _ in column.values]
         for row, code in zip(self._rows, column.codes.tolist(), strict=True):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain, dropwhile
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from msgspec import Struct
 from capacity.accelerators import gpus_in
 from capacity.accelerators.inventory import GpuAllocation, shared_devices
 from capacity.accelerators.offers import GpuKind
+from capacity.cluster.keys import TOP_LEVEL, Named
 from capacity.cluster.pods import Pod
 from capacity.cluster.runs import Run
 from capacity.memo import Memo
@@ -30,6 +32,7 @@ WorkloadVerdict = Literal[Verdict, QueuedVerdict]
 
 WAITING: tuple[WorkloadState, ...] = ("partial", "pending", "queued")
 _LEVELS = ("rack", "block", "zone")
+_Domains = dict[str, dict[str, tuple[str, ...]]]  # By level and node.
 
 
 class WorkloadGpus(GpuKind, frozen=True, kw_only=True):
@@ -103,13 +106,14 @@ class WorkloadCounts(Struct, frozen=True):
 
 
 class _Parts(Struct):
-    """All that a workload's row is made from, besides the nodes' domains."""
+    """All that a workload's row is made from."""
 
     pods: Sequence[Pod] = ()
-    held: list[GpuAllocation] = []
-    pending: list[PendingPod] = []
-    queued: list[QueuedDiagnosis] = []
-    runs: list[Run] = []
+    held: Sequence[GpuAllocation] = ()
+    placement: Sequence[DomainSpan] = ()
+    pending: Sequence[PendingPod] = ()
+    queued: Sequence[QueuedDiagnosis] = ()
+    runs: Sequence[Run] = ()
     owner: str | None = None
     whole: WholeVerdict | None = None
     claimed_gpus: int = 0
@@ -124,51 +128,80 @@ def workload_facts(
     memo: Memo,
 ) -> list[WorkloadFacts]:
     """In order of namespace, kind and name."""
-    parts, rows = _gathered(snapshot, holdings, pending, backlog), _Rows(snapshot)
-    return memo.map("workloads", rows.of, {key: parts[key] for key in sorted(parts)}, shared=rows.domains)
+    cluster, domains = snapshot.cluster, _domains(snapshot)
+    waiting, pods = _waiting(snapshot, pending, backlog), cluster.pods_by_workload
+    held, new_held = memo.group("holdings", [each for each in holdings if each.pod], _holder)
+    runs, new_runs = memo.group("unfinished runs", [run for run in cluster.runs if not run.finished], _launcher)
+    owners = {(each.namespace, each.top_level): each.owner for each in cluster.queued_workloads}
+    shared = shared_devices(cluster)
+
+    def parts_of(key: Named) -> _Parts | None:
+        parts, own_runs = waiting.get(key) or _Parts(pods.get(key, ())), runs.get(key, ())
+        if parts.pods or parts.pending or parts.queued:
+            parts.runs, parts.owner = own_runs, owners.get(key)
+        else:
+            parts.runs = [*dropwhile(lambda run: not run.admitted, own_runs)]
+        parts.held, parts.shared_gpus = held.get(key, ()), shared.get(key, 0)
+        parts.placement = _placement(parts.held, domains) if parts.held and domains else ()
+        return parts if parts.pods or parts.pending or parts.queued or parts.runs else None
+
+    moved = held if memo.swap("domains", domains) != domains else ()
+    changed = chain(cluster.pod_table.changed(TOP_LEVEL), new_held, new_runs, moved)
+    rows = memo.update("workloads", _Rows().of, parts_of, changed, {*waiting, *owners, *shared})
+    return [rows[key] for key in sorted(rows, key="\0".join)]  # Strings sort as the pairs would, and quicker.
 
 
-def _gathered(
-    snapshot: SchedulerSnapshot, holdings: Iterable[GpuAllocation], pending: PendingAnalysis, backlog: Backlog
-) -> dict[tuple[str, str], _Parts]:
-    cluster = snapshot.cluster
-    parts = defaultdict(_Parts, {key: _Parts(pods) for key, pods in cluster.pods_by_workload.items()})
-    for holding in holdings:
-        if holding.pod:
-            parts[holding.namespace, holding.pod.top_level].held.append(holding)
+def _holder(holding: GpuAllocation) -> Named:
+    assert holding.pod
+    return holding.namespace, holding.pod.top_level
+
+
+def _launcher(run: Run) -> Named:
+    return run.workload.namespace, run.top_level
+
+
+def _waiting(snapshot: SchedulerSnapshot, pending: PendingAnalysis, backlog: Backlog) -> dict[Named, _Parts]:
+    """The workloads with pending pods or queued work, which are judged anew in every pass."""
+    pods, queued = defaultdict(list), defaultdict(list)
     for pod in pending.pods:
-        (own := parts[pod.namespace, pod.top_level or ""]).pending.append(pod)
-        own.claimed_gpus += pending.claimed.get(f"{pod.namespace}/{pod.name}", 0)
+        pods[pod.namespace, pod.top_level or ""].append(pod)
     for work in backlog.work:
-        parts[work.namespace, work.top_level or ""].queued.append(work)
-    for each in cluster.queued_workloads:
-        if found := parts.get((each.namespace, each.top_level)):
-            found.owner = each.owner
-    for run in cluster.runs:
-        key = run.workload.namespace, run.top_level
-        if not run.finished and (run.admitted or key in parts):
-            parts[key].runs.append(run)
-    for key, gpus in shared_devices(cluster).items():
-        parts[key].shared_gpus = gpus
-    gangs = UngroupedGangs(snapshot.ignoring_faults())
-    for own in parts.values():
-        if own.pending and not own.queued:
+        queued[work.namespace, work.top_level or ""].append(work)
+    gangs, found = UngroupedGangs(snapshot.ignoring_faults()), {}
+    for key in pods | queued:
+        own = found[key] = _Parts(snapshot.cluster.pods_by_workload.get(key, ()), pending=pods[key], queued=queued[key])
+        if pending.claimed:
+            own.claimed_gpus = sum(pending.claimed.get(f"{pod.namespace}/{pod.name}", 0) for pod in own.pending)
+        if not own.queued:
             own.whole = gangs.verdict_of(own.pods, own.pending)
-    return parts
+    return found
+
+
+def _domains(snapshot: SchedulerSnapshot) -> _Domains:
+    table, found = TopologyTable.of(snapshot.index), {}
+    for level in _LEVELS:
+        if label := table.label(level):
+            domains = table.domains(table.path(label))
+            values = (domains.values[code] for code in domains.codes.tolist())
+            found[level] = dict(zip(snapshot.nodes.position, values, strict=True))
+    return found
+
+
+def _placement(held: Sequence[GpuAllocation], domains: _Domains) -> list[DomainSpan]:
+    """A level is left out if some node lacks its label, as then the count is not known."""
+    nodes, spans = {each.pod.node or "" for each in held if each.pod}, []
+    for level, of_node in domains.items():
+        names = [values[-1] for values in {of_node[node] for node in nodes}]
+        if all(names):
+            spans.append(DomainSpan(level, len(names), names[0] if len(names) == 1 else None))
+    return spans
 
 
 class _Rows:
-    def __init__(self, snapshot: SchedulerSnapshot) -> None:
-        table = TopologyTable.of(snapshot.index)
+    def __init__(self) -> None:
         self._totals: dict[tuple[int, ...], Resources] = {}
-        self.domains: dict[str, dict[str, tuple[str, ...]]] = {}  # By level and node.
-        for level in _LEVELS:
-            if label := table.label(level):
-                domains = table.domains(table.path(label))
-                values = (domains.values[code] for code in domains.codes.tolist())
-                self.domains[level] = dict(zip(snapshot.nodes.position, values, strict=True))
 
-    def of(self, key: tuple[str, str], parts: _Parts) -> WorkloadFacts:
+    def of(self, key: Named, parts: _Parts) -> WorkloadFacts:
         (namespace, ref), pods, whole = key, parts.pods, parts.whole
         kind, _, name = ref.partition("/")
         bound = [pod for pod in pods if pod.node]
@@ -196,7 +229,7 @@ class _Rows:
             gpus=_gpus(held, _wanted(parts) if cause else ()) if held or cause else (),
             nodes=len(nodes),
             node=bound[0].node if len(nodes) == 1 else None,
-            placement=self._placement(parts.held) if held and self.domains else (),
+            placement=parts.placement,
             queue=_queue(parts) if run or cause else None,
             deadline=min([each.deadline for each in parts.runs if each.deadline], default=None) if run else None,
             pending_pod=cause.name if isinstance(cause, PendingPod) else None,
@@ -215,15 +248,6 @@ class _Rows:
 
     def _pending(self, parts: _Parts) -> Resources:
         return Resources.total([*(pod.requests for pod in parts.pending), *(work.requests for work in parts.queued)])
-
-    def _placement(self, held: Sequence[GpuAllocation]) -> list[DomainSpan]:
-        """A level is left out if some node lacks its label, as then the count is not known."""
-        nodes, spans = {each.pod.node or "" for each in held if each.pod}, []
-        for level, of_node in self.domains.items():
-            names = [values[-1] for values in {of_node[node] for node in nodes}]
-            if all(names):
-                spans.append(DomainSpan(level, len(names), names[0] if len(names) == 1 else None))
-        return spans
 
 
 def _cause(parts: _Parts) -> PendingPod | QueuedDiagnosis:

@@ -1,9 +1,11 @@
 """The runs that a cluster still holds: all of Kueue's, and the others that use a queue or a device."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from itertools import chain
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -31,7 +33,7 @@ class _Parts(Struct):
     own: OwnerObject | None = None
     jobs: dict[str, OwnerObject] = {}  # By `Job/name`, and `own` too if it is one.
     kueue: dict[str, OwnerObject] = {}  # By name.
-    pods: list[Pod] = []
+    pods: Sequence[Pod] = ()
     group_queue: QueueName | None = None  # That of its pods' PodGroup.
     person: str | None = None  # That of its top-level owner.
 
@@ -45,15 +47,30 @@ def runs_in(
 ) -> tuple[Run, ...]:
     """`pods` have their owners resolved, and include the finished ones."""
     queues = {(each.namespace, each.name): QueueName(each.scheduler, each.queue) for each in groups}
-    gathered = _gathered(objects, pods, resolver)
-    for (namespace, _), parts in gathered.items():
-        parts.group_queue = queues.get((namespace, parts.pods[0].group)) if queues and parts.pods else None
-        parts.person = resolver.person(namespace, parts.top_level)
-    found = chain.from_iterable(memo.map("runs", lambda key, parts: [*_runs_of(key, parts, resolver)], gathered))
-    return tuple(sorted(found, key=lambda run: (run.submitted, run.key)))
+    of_objects, (members, changed) = _of_objects(objects, resolver), memo.group("pods by run", pods, run_key_of)
+    asks_for_devices = cache(_asks_for_devices)
+
+    def parts_of(key: Key) -> _Parts | None:
+        (namespace, _), own = key, members.get(key, ())
+        if parts := of_objects.get(key):
+            parts.person = resolver.person(namespace, parts.top_level)
+        elif pod := _first_with_devices(own, asks_for_devices):
+            parts = _Parts(pod.top_level, person=pod.owner)
+        else:
+            return None
+        parts.pods, parts.own = own, objects.get(key)
+        parts.group_queue = queues.get((namespace, own[0].group)) if queues and own else None
+        return parts
+
+    def sortable_runs(key: Key, parts: _Parts) -> list[tuple[tuple[datetime, str], Run]]:
+        return [((run.submitted, run.key), run) for run in _runs_of(key, parts, resolver)]
+
+    regrouped = members if (memo.swap("queues of groups", queues) or {}) != queues else ()
+    found = memo.update("runs", sortable_runs, parts_of, chain(changed, regrouped), {*objects, *of_objects})
+    return tuple(map(itemgetter(1), sorted(chain.from_iterable(found.values()), key=itemgetter(0))))
 
 
-def _gathered(objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], resolver: OwnerResolver) -> dict[Key, _Parts]:
+def _of_objects(objects: Mapping[Key, OwnerObject], resolver: OwnerResolver) -> dict[Key, _Parts]:
     found: dict[Key, _Parts] = {}
     for (namespace, ref), each in objects.items():
         if not (each.run and (each.run.pod_sets or ref.startswith("Workload/"))):
@@ -64,20 +81,14 @@ def _gathered(objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], resolver:
             parts.kueue[ref.removeprefix("Workload/")] = each
         else:
             parts.jobs[ref] = each
-
-    asks: dict[int, bool] = {}
-    for pod in pods:
-        if (with_devices := asks.get(id(pod.shape))) is None:
-            with_devices = asks[id(pod.shape)] = _asks_for_devices(pod.shape)
-        if with_devices and not pod.is_daemon_or_static and (key := run_key_of(pod)) not in found:
-            found[key] = _Parts(pod.top_level)
-    runs = {ref for _, ref in found}
-    for pod in pods:
-        if (pod.workload in runs or pod.ancestors or not pod.workload) and (some := found.get(run_key_of(pod))):
-            some.pods.append(pod)
-    for key, parts in found.items():
-        parts.own = objects.get(key)
     return found
+
+
+def _first_with_devices(pods: Iterable[Pod], asks_for_devices: Callable[[PodShape], bool]) -> Pod | None:
+    for pod in pods:
+        if asks_for_devices(pod.shape) and not pod.is_daemon_or_static:
+            return pod
+    return None
 
 
 def run_key_of(pod: Pod) -> Key:
