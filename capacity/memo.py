@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from itertools import count
 from typing import Any, TypeVar
+
+from capacity.identity import Identities
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
@@ -54,15 +55,17 @@ class Memo:
 
         A row that is the same object as in the last pass is not looked at.
         """
-        places = dict(zip(map(id, rows), count()))
-        earlier, were, groups = self._kept.pop(name, ((), {}, {}))
-        came = _grouped(map(rows.__getitem__, sorted(map(places.__getitem__, places.keys() - were.keys()))), key_of)
-        changed = _grouped((earlier[were[each]] for each in were.keys() - places.keys()), key_of) | came
+        now, (before, groups) = Identities(rows), self._kept.pop(name, (Identities(), {}))
+        came = _grouped(now.not_in(before), key_of)
+        changed = _grouped(before.not_in(now), key_of) | came
         for key in changed:
-            stayed = [row for row in groups.pop(key, ()) if id(row) in places]
-            if own := stayed + came.get(key, []):
-                groups[key] = sorted(own, key=lambda row: places[id(row)]) if stayed else own
-        self._kept[name] = rows, places, groups
+            own = came.get(key, [])
+            if key in groups:
+                places = now.places_of(groups.pop(key) + own).tolist()
+                own = [rows[place] for place in sorted(places) if place >= 0]
+            if own:
+                groups[key] = own
+        self._kept[name] = now, groups
         return groups, changed.keys()
 
     def update(

@@ -3,13 +3,13 @@
 The fields that are typed `Sequence` are stored in blocks, each of which is decoded when one of its rows is first used.
 """
 
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, get_args, get_origin
 
 import msgspec
 import numpy as np
+from isal import isal_zlib as zlib  # It takes a third of the time of the standard one.
 from msgspec.structs import astuple, fields, replace
 
 from capacity.cluster import keys

@@ -10,6 +10,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from capacity.identity import Identities
+
 T = TypeVar("T")
 V = TypeVar("V")
 Numbers = NDArray[np.integer[Any]]
@@ -124,11 +126,9 @@ class Table(Generic[T]):
         """Only the rows that are not the same object as one of its rows are read."""
         if not earlier._rows:
             return
-        order = np.argsort(earlier._ids)
-        was = order[np.searchsorted(earlier._ids, self._ids, sorter=order) % len(order)]
-        new = np.flatnonzero(earlier._ids[was] != self._ids)
-        stayed = np.bincount(np.delete(was, new), minlength=len(order))
-        self._came_or_went = self.at(new) + earlier.at(np.flatnonzero(stayed == 0))
+        was = self._identities.places_in(earlier._identities)
+        new = np.flatnonzero(was < 0)
+        self._came_or_went = self.at(new) + earlier._identities.not_in(self._identities)
         for key, old in earlier._columns.items():
             if not key.of:
                 both = key.column_of(chain(old.values, map(key.read, self.at(new))))
@@ -141,8 +141,8 @@ class Table(Generic[T]):
         return self.column(key).values if self._came_or_went is None else map(key.read, self._came_or_went)
 
     @cached_property
-    def _ids(self) -> Numbers:
-        return np.fromiter(map(id, self._rows), np.int64)
+    def _identities(self) -> Identities[T]:
+        return Identities(self._rows)
 
     def column(self, key: Key[V]) -> Column[V]:
         if key not in self._columns:

@@ -1,9 +1,9 @@
 """Who holds what."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from itertools import chain
+from functools import cache
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -57,45 +57,39 @@ def _is_tiny(shape: PodShape) -> bool:
 
 def pod_rows(
     cluster: ClusterState, holdings: Sequence[GpuAllocation], claimed: Mapping[str, int], memo: Memo
-) -> Iterator[PodRow]:
+) -> Iterable[PodRow]:
     """`claimed` holds the GPUs that each pending pod's claims ask for."""
-    nodes: dict[str | None, tuple[Sequence[Pod], list[GpuAllocation], Mapping[str, int]]]
-    nodes = {node: (pods, [], {} if node else claimed) for node, pods in cluster.pods_by_node.items()}
-    for each in holdings:
-        if each.pod:
-            nodes[each.pod.node][1].append(each)
-    sizes: dict[int, tuple[bool, int]] = {}
-    return chain.from_iterable(memo.map("pods", lambda _, each: list(_rows(*each, sizes)), nodes))
+    pods, new_pods = memo.group("pods by key", cluster.pods, attrgetter("key"))
+    held, new_held = memo.group("holdings by pod", [each for each in holdings if each.pod], attrgetter("pod.key"))
+    size_of = cache(_size_of)  # Many pods have one shape.
+
+    def item_of(key: str) -> tuple[Pod, Sequence[GpuAllocation], int] | None:
+        return (pods[key][0], held.get(key, ()), claimed.get(key, 0)) if key in pods else None
+
+    rows = memo.update("pod rows", lambda _, each: _row(*each, size_of), item_of, [*new_pods, *new_held], claimed)
+    return rows.values()
 
 
-def _rows(
-    pods: Sequence[Pod],
-    holdings: Sequence[GpuAllocation],
-    claimed: Mapping[str, int],
-    sizes: dict[int, tuple[bool, int]],
-) -> Iterator[PodRow]:
-    """`sizes` spares working out again what pods with one shape share."""
-    held: dict[tuple[str, str], list[HeldGpus]] = defaultdict(list)
-    for _, pod, kind, count in holdings:
-        assert pod
-        held[pod.namespace, pod.name].append(HeldGpus(kind.resource, kind.model, kind.unit, kind.profile, count=count))
-    for pod in pods:
-        if id(pod.shape) not in sizes:
-            sizes[id(pod.shape)] = _is_tiny(pod.shape), gpus_in(pod.shape.requests)
-        is_tiny, asked = sizes[id(pod.shape)]
-        row = PodRow(
-            namespace=pod.namespace,
-            name=pod.name,
-            node=pod.node,
-            workload=pod.workload,
-            top_level=pod.top_level,
-            phase=pod.phase,
-            terminating=pod.deletion_timestamp is not None,
-            priority=pod.shape.priority,
-            created=pod.created,
-            requests=pod.shape.requests,
-            negligible=is_tiny and pod.node is not None,
-            gpus=held.get((pod.namespace, pod.name), ()),
-        )
-        asked += claimed.get(pod.key, 0) if claimed else 0
-        yield AskingPod(**asdict(row), asked_gpus=asked) if asked and not row.gpus else row
+def _size_of(shape: PodShape) -> tuple[bool, int]:
+    return _is_tiny(shape), gpus_in(shape.requests)
+
+
+def _row(
+    pod: Pod, holdings: Sequence[GpuAllocation], claimed: int, size_of: Callable[[PodShape], tuple[bool, int]]
+) -> PodRow:
+    is_tiny, asked = size_of(pod.shape)
+    row = PodRow(
+        namespace=pod.namespace,
+        name=pod.name,
+        node=pod.node,
+        workload=pod.workload,
+        top_level=pod.top_level,
+        phase=pod.phase,
+        terminating=pod.deletion_timestamp is not None,
+        priority=pod.shape.priority,
+        created=pod.created,
+        requests=pod.shape.requests,
+        negligible=is_tiny and pod.node is not None,
+        gpus=[HeldGpus(k.resource, k.model, k.unit, k.profile, count=count) for _, _, k, count in holdings] or (),
+    )
+    return AskingPod(**asdict(row), asked_gpus=asked + claimed) if asked + claimed and not holdings else row

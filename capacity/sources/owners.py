@@ -1,16 +1,20 @@
 """Each pod's chain of owners, its gang and its person, worked out once for a cluster."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from sys import intern
+from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from capacity.cluster.pods import Pod
 from capacity.cluster.queues import QueuedWorkload
 from capacity.kube.owners import OwnerObject
+from capacity.memo import Memo
 from capacity.sources.owner_labels import owner_by_labels
 
 Key = tuple[str, str]  # A namespace, and a `Kind/name` in it.
@@ -26,46 +30,98 @@ _LWS_GROUP = "leaderworkerset.sigs.k8s.io/group-index"
 _MADE_UP_GROUPS = ("podgroup-", "pg-")
 # These replace one pod and leave the rest alone. Any other controller is taken to restart all of them.
 _LOOSE = ("Deployment/", "ReplicaSet/", "ReplicationController/", "StatefulSet/", "DaemonSet/", "Node/", "Workflow/")
+# What owns one of these is looked up among the other pods, or in Kueue's Workloads.
+_LOOKED_UP = ("Pod/", "JobSet/", "RayCluster/")
 # These start one run after another, and each run stands for itself.
 LAUNCHERS = ("CronJob/", "Workflow/", "CronWorkflow/", "ScheduledSparkApplication/", "ScaledJob/", "RayCronJob/")
 
 
+class _Person(NamedTuple):
+    rank: int  # Of the label or annotation that names them. The lowest counts, and then the first pod's.
+    pod: str
+    name: str
+
+
+class _Siblings(Struct, gc=False):
+    """What follows from the pods of one controller, or from a pod that has none."""
+
+    chain: Chain
+    person: _Person | None
+    gangs: list[str | None]  # Each pod's.
+    owner: str | None  # The one that the first pod came with.
+    are_resolved: bool  # Whether all came with that one, and with the right gang and ancestors.
+
+
 class OwnerResolver:
-    def __init__(self, objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], owner_labels: Sequence[str]) -> None:
+    def __init__(
+        self, objects: Mapping[Key, OwnerObject], pods: Sequence[Pod], owner_labels: Sequence[str], memo: Memo
+    ) -> None:
         self._objects, self._pods = objects, pods
         self._ranks = {key: owner_labels.index(key) for key in owner_labels}
-        self._chains: dict[Key, Chain] = {}
-        self._people: dict[Key, tuple[int, str]] = {}  # By top-level owner, with the rank of the key that named them.
-        self._resolved = list(self._resolve_pods())
+        self._pods_of, changed = memo.group("pods by controller", pods, attrgetter("namespace", "owner_or_self"))
+        self._siblings = self._all_siblings(changed, memo)
+        self._chains: dict[Key, Chain] = {}  # Of the controllers that have no pods.
+        named = ((each.person, (key[0], each.chain[-1])) for key, each in self._siblings.items() if each.person)
+        self._people = {top: person for person, top in sorted(named, reverse=True)}  # By top-level owner.
         for (namespace, ref), each in objects.items():  # After the pods, whose labels tell more than templates' do.
             if each.run and each.run.pod_sets and not each.run.finished:
                 self._note_person(namespace, self.chain_of_object(namespace, ref)[-1], *_marks_of(each))
 
-    def _resolve_pods(self) -> Iterator[tuple[Chain, str | None, Key]]:
-        # Pods of one controller mostly share their labels, and then all that follows from those.
-        known: dict[object, tuple[Chain, str | None, Key]] = {}
-        for pod in self._pods:
-            alike = pod.namespace, pod.workload or pod.name, id(pod.labels), pod.annotations, pod.group
-            if (resolved := known.get(alike)) is None:
-                chain = self.chain(pod.namespace, pod.owner_or_self, pod.labels, pod.created)
+    def _all_siblings(self, changed: Iterable[Key], memo: Memo) -> Mapping[Key, _Siblings]:
+        linked: set[Key] = set()  # Those whose chains can change with other objects than their own.
+        unsure = [*(memo.swap("linked controllers", linked) or ()), *self._objects]
+
+        def item_of(key: Key) -> tuple[Sequence[Pod], Chain, list[OwnerObject]] | None:
+            if not (pods := self._pods_of.get(key)):
+                return None
+            chain, read = self._climb(*key, pods[0].labels, pods[0].created)
+            if len(chain) > 1 or chain[0].startswith(_LOOKED_UP):
+                linked.add(key)
+            return pods, chain, read
+
+        return memo.update("siblings", lambda _, item: self._siblings_of(*item), item_of, changed, unsure)
+
+    def _siblings_of(self, pods: Sequence[Pod], chain: Chain, read: Sequence[OwnerObject]) -> _Siblings:
+        first, ancestors, last, person = pods[0], chain[1:], None, None
+        for own in reversed(read):
+            person = self._best_person((own.annotations, own.labels), person, first.name)
+        gangs, are_resolved = [], True
+        for pod in pods:
+            # They mostly share their labels, and then all that follows from those.
+            if not last or pod.labels is not last.labels or pod.annotations or pod.group != last.group:
+                last, gang = pod, _gang(pod, chain)
                 if pod.annotations or not self._ranks.keys().isdisjoint(pod.labels):
-                    self._note_person(pod.namespace, chain[-1], dict(pod.annotations), pod.labels)
-                resolved = known[alike] = chain[1:], _gang(pod, chain), (pod.namespace, chain[-1])
-            yield resolved
+                    person = self._best_person((dict(pod.annotations), pod.labels), person, pod.name)
+            gangs.append(gang)
+            are_resolved = are_resolved and pod.gang == gang and pod.ancestors == ancestors and pod.owner == first.owner
+        return _Siblings(chain, person, gangs, first.owner, are_resolved)
 
     def pods(self) -> list[Pod]:
         """The pods, with `ancestors`, `gang` and `owner` filled in. One that has them right is the same object."""
-        people, found = self._people, []
-        for pod, (ancestors, gang, top) in zip(self._pods, self._resolved, strict=True):
-            owner = people[top][1] if people and top in people else None
-            is_right = pod.ancestors == ancestors and pod.gang == gang and pod.owner == owner
-            found.append(pod if is_right else replace(pod, ancestors=ancestors, gang=gang, owner=owner))
-        return found
+        replaced = {}
+        for key, each in self._siblings.items():
+            owner = self.person(key[0], each.chain[-1]) if self._people else None
+            if not each.are_resolved or each.owner != owner:
+                ancestors = each.chain[1:]
+                for pod, gang in zip(self._pods_of[key], each.gangs, strict=True):
+                    if pod.gang != gang or pod.ancestors != ancestors or pod.owner != owner:
+                        replaced[id(pod)] = replace(pod, ancestors=ancestors, gang=gang, owner=owner)
+        return [*map(replaced.get, map(id, self._pods), self._pods)]
 
     def chain(self, namespace: str, ref: str, labels: Mapping[str, str], created: datetime | None = None) -> Chain:
         """`labels` are those of a pod or a pod template below `ref`. They count where an owner was not read."""
-        if chain := self._chains.get((namespace, ref)):
-            return chain
+        if siblings := self._siblings.get((namespace, ref)):
+            return siblings.chain
+        if (namespace, ref) not in self._chains:
+            self._chains[namespace, ref], read = self._climb(namespace, ref, labels, created)
+            for own in reversed(read):
+                self._note_person(namespace, self._chains[namespace, ref][-1], own.annotations, own.labels)
+        return self._chains[namespace, ref]
+
+    def _climb(
+        self, namespace: str, ref: str, labels: Mapping[str, str], created: datetime | None
+    ) -> tuple[Chain, list[OwnerObject]]:
+        """With those of its objects that were read."""
         refs, read = [ref], []
         while len(refs) < MOST_OWNERS:
             if own := self._objects.get((namespace, refs[-1])):
@@ -80,10 +136,7 @@ class OwnerResolver:
             if parent is None or parent in refs:
                 break
             refs.append(intern(parent))
-        for own in reversed(read):
-            self._note_person(namespace, refs[-1], own.annotations, own.labels)
-        chain = self._chains[namespace, ref] = tuple(refs)
-        return chain
+        return tuple(refs), read
 
     def chain_of_object(self, namespace: str, ref: str) -> Chain:
         """That of a Job that was read. For a Kueue Workload, that of the job that it stands for."""
@@ -105,25 +158,24 @@ class OwnerResolver:
 
     def person(self, namespace: str, top_level: str) -> str | None:
         found = self._people.get((namespace, top_level))
-        return found[1] if found else None
+        return found.name if found else None
 
     def person_in(self, found: OwnerObject) -> str | None:
         """Going by this object alone, for a run that has ended: another may have taken its name since."""
-        first = self._first_person(_marks_of(found))
-        return first[1] if first else None
+        person = self._best_person(_marks_of(found))
+        return person.name if person else None
 
     def _note_person(self, namespace: str, top_level: str, *marks: Mapping[str, str]) -> None:
-        if found := self._first_person(marks):
-            best = self._people.get((namespace, top_level))
-            if best is None or found[0] < best[0]:
-                self._people[namespace, top_level] = found
+        if person := self._best_person(marks, self._people.get((namespace, top_level))):
+            self._people[namespace, top_level] = person
 
-    def _first_person(self, marks: Iterable[Mapping[str, str]]) -> tuple[int, str] | None:
-        best = None
+    def _best_person(
+        self, marks: Iterable[Mapping[str, str]], best: _Person | None = None, pod: str = ""
+    ) -> _Person | None:
         for each in marks:
             for key in self._ranks.keys() & each.keys() if each else ():
-                if (name := each[key].strip()) and (best is None or self._ranks[key] < best[0]):
-                    best = self._ranks[key], name[:LONGEST_NAME]
+                if (name := each[key].strip()) and (best is None or self._ranks[key] < best.rank):
+                    best = _Person(self._ranks[key], pod, name[:LONGEST_NAME])
         return best
 
     @cached_property

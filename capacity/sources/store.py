@@ -171,7 +171,7 @@ class ObjectStore:
         fields["autoscaler_is_starting"] = any(status.starting for status in statuses)
         # In a fixed order, so that the order in which objects came makes no difference.
         owners = {key: each for kind in API_RESOURCES for key, each in sorted(self._owners.get(kind, {}).items())}
-        resolver = OwnerResolver(owners, pods, self._owner_labels)
+        resolver = OwnerResolver(owners, pods, self._owner_labels, memo)
         pods = self._in_order["Pod"].values = resolver.pods()  # So that next time they are the same objects.
         pods = [_as_of(taken_at, pod) if pod.protected_until else pod for pod in pods]
         finished = Counter([pod.namespace for pod in pods if pod.phase in FINISHED])

@@ -7,9 +7,8 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
+from capacity.identity import Identities
 from capacity.memo import Memo
 from capacity.report.analyse import Analysis
 from capacity.serialization import digest_of, to_json
@@ -36,18 +35,12 @@ def _without_nuls(text: bytes) -> bytes:
     return _NUL.sub(rb"\1\\ufffd", text) if b"\\u0000" in text else text
 
 
-def _not_among(ids: NDArray[np.int64], others: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """No table has a row twice, and making sure of that would take most of the time."""
-    return np.isin(ids, others, assume_unique=True, invert=True)
-
-
 @dataclass
 class Written:
     """A table's current versions. A row that is the same object as one of these has not changed."""
 
     digests: dict[str, str]  # By key.
-    rows: Sequence[object] = ()  # If this process wrote them. While they are held, nothing else gets their `ids`.
-    ids: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    rows: Identities[object] = field(default_factory=Identities)  # If this process wrote them.
     keys: dict[int, str] = field(default_factory=dict)  # By id.
 
 
@@ -71,16 +64,15 @@ class VersionDiff:
         self._current = model.objects.filter(cluster=cluster, until=FOREVER)
         self._known = known = known or Written(dict(self._current.values_list("key", "digest")))
         rows, key_of = model.rows_in(analysis)
-        self._rows = [*rows]
-        self._ids = np.fromiter(map(id, self._rows), np.int64)
-        unseen = [self._rows[at] for at in np.flatnonzero(_not_among(self._ids, known.ids)).tolist()]
+        self._rows = Identities[object]([*rows])
+        unseen = self._rows.not_in(known.rows)
         self._keys = {id(row): storable(key_of(row)) for row in unseen}
-        self._gone = {*known.ids[_not_among(known.ids, self._ids)].tolist()}
+        self._gone = {*map(id, known.rows.not_in(self._rows))}
         self._new: list[tuple[str, str, bytes]] = []
         for row in unseen:
             if (content := digest_of(text := to_json(row))) != known.digests.get(key := self._keys[id(row)]):
                 self._new.append((key, content, text))
-        outdated = {known.keys[at] for at in self._gone} if known.rows else known.digests.keys()
+        outdated = {known.keys[at] for at in self._gone} if known.keys else known.digests.keys()
         self._ended = [*(outdated - {*self._keys.values()}), *(key for key, _, _ in self._new if key in known.digests)]
 
     def note_saved(self) -> Written:
@@ -92,7 +84,7 @@ class VersionDiff:
             del known.digests[key]
         known.digests |= {key: content for key, content, _ in self._new}
         known.keys |= self._keys
-        known.rows, known.ids = self._rows, self._ids
+        known.rows = self._rows
         return known
 
     def save(self) -> None:

@@ -19,7 +19,9 @@ from capacity.serialization import to_json
 from capacity.sources.demo import dcgm, demo_objects
 from capacity.sources.demo.objects import DemoClock
 from capacity.sources.store import ObjectStore
-from tests.support.objects import NOW, ask_for, device, device_claim, device_slice, gpu_class, node, pod, using
+from tests.support.add_ons import pod_group
+from tests.support.objects import NOW, ask_for, device, device_claim, device_slice, gpu_class, node, obj, pod, using
+from tests.support.runs import became, born, job, kueue_run
 
 
 class Followed:
@@ -48,7 +50,7 @@ class Followed:
             assert (own.codes.tolist(), own.values) == (anew.codes.tolist(), anew.values), key.name
         for name in {each.name for each in fields(fresh)} - {"cluster", "memo", "pending_analysis", "backlog"}:
             assert to_json(getattr(reused, name)) == to_json(getattr(fresh, name)), name
-        assert to_json([*reused.pods]) == to_json([*fresh.pods])
+        assert sorted(map(to_json, reused.pods)) == sorted(map(to_json, fresh.pods))
         return reused
 
 
@@ -72,6 +74,47 @@ def test_after_seeded_changes_to_the_demo():
         followed.analysed(at, lambda state, clock=clock: dcgm.samples(state, clock))
 
 
+OWNERS = (None, "Job/j0", "Job/j1", "JobSet/s", "Pod/p0", "Pod/p1", "StatefulSet/web", "RayCluster/r-x", "CronJob/c")
+MARKS = (
+    *({}, {"user": "ann"}, {"user": "bo"}, {"owner": "cy"}, {"jobset.sigs.k8s.io/jobset-name": "s"}),
+    *({"kueue.x-k8s.io/pod-group-name": "g"}, {"batch.kubernetes.io/job-name": "j0"}),
+)
+
+
+def related_object(dice):
+    """There are few names, so that most changes touch what other objects are made from."""
+    pick, number = dice.choice, dice.randrange(2)
+    match pick(["pod"] * 5 + ["job", "job set", "workload", "group", "node"]):
+        case "pod":
+            group = pick([{}, {}, {"scheduling.k8s.io/group-name": "g"}])
+            status, on = {"phase": pick(["Running", "Running", "Failed"])}, pick(["n0", "n1", None])
+            metadata = born(-dice.randrange(3)) | {"annotations": group}
+            given = {"owner": pick(OWNERS), "labels": pick(MARKS), "metadata": metadata, "status": on and status}
+            return pod(f"p{dice.randrange(6)}", on, gpus=pick([None, 1, 2]), **given)
+        case "job":
+            ends = pick([[], [became("Complete", -1)]])
+            return job(f"j{number}", -3, *ends, owner=pick([None, "JobSet/s", "CronJob/c"]), labels=pick(MARKS))
+        case "job set":
+            return obj("JobSet", "s", "ml", "jobset.x-k8s.io/v1alpha2", metadata={"labels": pick(MARKS)})
+        case "workload":
+            stages = [became("Admitted", -2), became("Finished", -1, "Succeeded")][: dice.randrange(3)]
+            return kueue_run(f"w{number}", -3, *stages, owner=pick(["Job/j0", "TrainJob/s", "RayJob/r"]))
+        case "group":
+            return pod_group("g", 1, 1) | {"spec": {"minMember": 1, "queue": pick(["a", "b"])}}
+    return node(f"n{number}", gpus=4, zone=pick(["x", "y"]), model=pick(["H100", "L4"]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_after_each_of_many_small_changes(seed):
+    followed, dice, items = Followed(), random.Random(seed), {}
+    for _ in range(120):
+        item = related_object(dice)
+        if items.pop(key := (item["kind"], item["metadata"]["name"]), None) is None or dice.random() < 0.6:
+            items[key] = item
+        followed.change_to(items.values())
+        followed.analysed()
+
+
 def test_only_what_changed_is_made_again():
     followed, same = Followed(), [node("a", gpus=8), node("b", gpus=8), pod("stays", "a", gpus=1)]
     same[-1]["metadata"]["creationTimestamp"] = NOW.isoformat()
@@ -85,7 +128,8 @@ def test_only_what_changed_is_made_again():
         assert [row.name for row in after if any(row is each for each in before)] == ["stays"]
     assert NodeTable.of(second.cluster.nodes, followed.memo) is table
     assert second.cluster.runs[0] is first.cluster.runs[0]
-    assert {key for _, table in followed.memo._tables.values() for key in table if "goes" in str(key)} == set()
+    followed.analysed()
+    assert "goes" not in repr([followed.memo._tables, followed.memo._kept])
 
 
 CLAIMED = [gpu_class(), device_slice("a", device("gpu-0"))]
