@@ -88,8 +88,8 @@ class OwnerResolver:
         gangs, are_resolved = [], True
         for pod in pods:
             # They mostly share their labels, and then all that follows from those.
-            if not last or pod.labels is not last.labels or pod.annotations or pod.group != last.group:
-                last, gang = pod, _gang(pod, chain)
+            if (alike := (id(pod.labels), pod.annotations, pod.group, pod.workload)) != last:
+                last, gang = alike, _gang(pod, chain)
                 if pod.annotations or not self._ranks.keys().isdisjoint(pod.labels):
                     person = self._best_person((dict(pod.annotations), pod.labels), person, pod.name)
             gangs.append(gang)

@@ -66,6 +66,11 @@ def test_owner_references_count_where_the_owners_were_read():
     assert not cluster.unreadable_kinds
 
 
+def test_a_bare_pod_is_in_no_gang_although_the_pods_that_it_owns_are():
+    found = read(pod("driver", "a"), pod("executor", "a", owner="Pod/driver"))
+    assert (found["driver"].gang, found["executor"].gang) == (None, "Pod/driver")
+
+
 def test_a_chain_leads_through_pods_and_ends_in_a_circle():
     found = read(
         pod("driver", "a", owner="SparkApplication/etl"),
