@@ -86,8 +86,12 @@ def _is_labelled(node: Node) -> bool:
 
 def has_gpus(node: Node) -> bool:
     """Much quicker than reading its offers."""
-    advertises = any(amount and is_gpu(name) for name, amount in node.capacity.items())
-    return not node.virtual and (advertises or dra.has_gpus(node))
+    return not node.virtual and (_names_gpus(node.capacity) or dra.has_gpus(node))
+
+
+@lru_cache(maxsize=256)  # Most nodes are of a few sizes.
+def _names_gpus(capacity: Resources) -> bool:
+    return any(amount and is_gpu(name) for name, amount in capacity.items())
 
 
 def has_several_models(node: Node, offers: Iterable[AdvertisedGpus]) -> bool:

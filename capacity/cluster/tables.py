@@ -17,6 +17,7 @@ V = TypeVar("V")
 Numbers = NDArray[np.integer[Any]]
 
 BLOCK = 128  # Rows.
+_MOST_REMEMBERED = 2000  # Rows. Reading more would take as long as decoding all of a column's values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +75,23 @@ class Column(Generic[V]):
 
 class RowsByValue(Generic[V]):
     def __init__(self, column: Column[V]) -> None:
-        self.code_of = dict(zip(column.values, count()))
+        self._values, self._code_of = column.values, dict[V, int]()
         self._rows = np.argsort(column.codes, kind="stable")
-        self._starts = np.concatenate([[0], np.bincount(column.codes, minlength=len(self.code_of)).cumsum()])
+        self._starts = np.concatenate([[0], np.bincount(column.codes, minlength=len(column.values)).cumsum()])
+
+    @property
+    def code_of(self) -> Mapping[V, int]:
+        """Made on first use, since it decodes all values of a stored column."""
+        if not self._code_of:
+            self._code_of = dict(zip(self._values, count()))
+        return self._code_of
+
+    def with_code(self, code: int) -> Numbers:
+        return self._rows[self._starts[code] : self._starts[code + 1]]
 
     def __call__(self, value: V) -> Numbers:
         code = self.code_of.get(value)
-        return self._rows[:0] if code is None else self._rows[self._starts[code] : self._starts[code + 1]]
+        return self._rows[:0] if code is None else self.with_code(code)
 
 
 class StoredRows(Sequence[T]):
@@ -120,6 +131,7 @@ class Table(Generic[T]):
         self._rows = rows
         self._stored = rows.columns if isinstance(rows, StoredRows) else {}
         self._columns: dict[Key[Any], Column[Any]] = {}
+        self.first_asked: list[int] = []  # The places of the first rows that were asked for in groups.
         self._came_or_went: list[T] | None = None  # Since an earlier table, if it has one.
 
     def take_columns_of(self, earlier: "Table[T]") -> None:
@@ -162,7 +174,7 @@ class Table(Generic[T]):
         """In order of first appearance."""
         column = self.column(key)
         if key in self._stored or self._came_or_went is not None:
-            return _Groups(self, column)
+            return _Groups(self, key)
         groups: list[list[T]] = [[] for _ in column.values]
         for row, code in zip(self._rows, column.codes.tolist(), strict=True):
             groups[code].append(row)
@@ -172,16 +184,28 @@ class Table(Generic[T]):
 class _Groups(Mapping[V, Sequence[T]]):
     """Makes only the rows of the groups that are asked for."""
 
-    def __init__(self, table: Table[T], column: Column[V]) -> None:
-        self._table, self._rows_with = table, RowsByValue(column)
+    def __init__(self, table: Table[T], key: Key[V]) -> None:
+        self._table, self._key, self._rows_with = table, key, RowsByValue(table.column(key))
         self._made: dict[V, Sequence[T]] = {}
+        self._codes: dict[V, int] = {}  # Of the first `_read` of the rows that were asked for.
+        self._read = 0
 
     def __getitem__(self, value: V) -> Sequence[T]:
         if value not in self._made:
-            if value not in self:
-                raise KeyError(value)
-            self._made[value] = self._table.at(self._rows_with(value))
+            rows = self._rows_with.with_code(self._code_of(value))
+            if len(self._table.first_asked) + len(rows) <= _MOST_REMEMBERED:
+                self._table.first_asked += rows.tolist()
+            self._made[value] = self._table.at(rows)
         return self._made[value]
+
+    def _code_of(self, value: V) -> int:
+        """A group is mostly wanted for a row of another, as for a node's pod, and then that row has the code."""
+        if unread := self._table.first_asked[(read := self._read) :]:
+            places = np.array(unread)
+            values, codes = map(self._key.read, self._table.at(places)), self._table.column(self._key).codes[places]
+            self._codes.update(zip(values, codes.tolist(), strict=True))
+            self._read = read + len(unread)
+        return self._codes[value] if value in self._codes else self._rows_with.code_of[value]
 
     def __contains__(self, value: object) -> bool:
         return value in self._rows_with.code_of

@@ -88,6 +88,8 @@ class Interruptions:
         return sorted(found, key=lambda each: (-each.restarted_gpus, each.namespace, each.kind, each.name))
 
     def _interrupted(self, pods: Sequence[Pod], unplaced: Collection[str]) -> Iterator[InterruptedWorkload]:
+        if not any(self.loses_work(pod) or self.gpus_of(pod) for pod in pods):  # Which spares a look at the others.
+            return
         first, (count, gpus, _) = pods[0], self._size_of(pods[0])
         if not (any(map(self.loses_work, pods)) or (gpus and len(pods) == count)):
             return

@@ -33,14 +33,16 @@ def trend_points(axis: QuerySet[Point], resource: str, series: Sequence[int]) ->
 
 def thinned(axis: QuerySet[Point], resource: str, series: int, limit: int) -> QuerySet[Point]:
     """The part of the `axis` that keeps the gaps, and the peaks of this series."""
-    is_folded = When(time=OuterRef("time"), folded__isnull=False, then=KeyTransform("high", "folded"))
-    parts = _until(series).values(
-        parts=_Demand(Case(is_folded, default=F("values"), output_field=TextField()), resource)
+    high = KeyTransform("high", "folded")
+    is_folded = When(time=OuterRef("time"), folded__isnull=False, then=high)
+    parts = _until(series).values(parts=_Demand(is_folded, resource))
+    demand = Case(
+        When(_IS_GAP, then=Value("null")),
+        When(series=series, then=_Demand(When(folded__isnull=False, then=high), resource)),  # It needs no search.
+        default=Coalesce(Subquery(parts[:1]), Value(str(NO_DEMAND)), output_field=TextField()),
+        output_field=TextField(),
     )
-    known = Coalesce(Subquery(parts[:1]), Value(str(NO_DEMAND)), output_field=TextField())
-    rows = list(
-        axis.values_list("pk", Case(When(_IS_GAP, then=Value("null")), default=known, output_field=TextField()))
-    )
+    rows = list(axis.values_list("pk", demand))
     demands = msgspec.json.decode(f"[{','.join(text for _, text in rows)}]")
     return Point.objects.filter(pk__in=[rows[place][0] for place in places_kept(demands, limit)]).order_by("time")
 
@@ -51,12 +53,12 @@ def _until(series: int) -> QuerySet[Point]:
 
 
 class _Demand(Func):
-    """A stored sample's `DEMAND` for one resource, as the text of a JSON list."""
+    """The `DEMAND` for one resource in a point's `values`, or what is given `instead`, as the text of a JSON list."""
 
     output_field = TextField()
 
-    def __init__(self, sample: Case, resource: str) -> None:
-        super().__init__(sample)
+    def __init__(self, instead: When, resource: str) -> None:
+        super().__init__(Case(instead, default=F("values"), output_field=TextField()))
         self._resource = resource
 
     def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:

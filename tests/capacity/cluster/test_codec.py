@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from capacity.accelerators import offers_of
-from capacity.cluster import codec, tables
+from capacity.cluster import codec, keys, tables
 from capacity.cluster.codec import pack, unpack
 from capacity.scheduling.node_table import NodeTable
 from capacity.scheduling.snapshot import SchedulerSnapshot
@@ -77,6 +77,9 @@ def test_a_question_makes_only_the_pods_that_it_touches():
     assert not stored.pods._blocks
     assert len(asking(drain=["n03"])(snapshot).interrupted) == 7
     assert list(stored.pods._blocks) == [3] and not stored.runs._blocks
+    assert not any(stored.pod_table.column(key).values._blocks for key in (keys.TOP_LEVEL, keys.GANG))
+    assert [each.name for each in stored.pods_by_workload["ml", "Job/j139"]] == ["p139"]
+    assert stored.pods_by_workload.get(("ml", "Job/none")) is None
 
 
 def test_threads_get_the_same_pod_objects():
