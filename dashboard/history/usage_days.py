@@ -68,6 +68,8 @@ def totals_of(cluster: Cluster, period: TimeRange, part: LedgerPart, condition: 
             _add_stored_waits(totals, rows)
         for each in rest:
             _add_waits(totals, waits.filter(day__gte=each.start.date(), day__lt=each.end_day), by_owner=part.by_owner)
+    if blocks and not _stored_blocks(cluster).issuperset(blocks):  # One has just expired, but its later days have not.
+        return totals_of(cluster, period, part, condition)
     return totals
 
 

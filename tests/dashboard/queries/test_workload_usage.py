@@ -12,6 +12,7 @@ import pytest
 from capacity.cluster.measurements import CardSample, GpuSamples
 from capacity.timeseries.chargeback.rows import row_of
 from capacity.timeseries.time_range import TimeRange, midnight
+from dashboard.history import usage_days
 from dashboard.history.clusters import real_cluster
 from dashboard.history.ingest import take_snapshot
 from dashboard.history.models import UsageDay, WaitDay, WorkloadSpan, WorkloadWait
@@ -200,6 +201,19 @@ def test_retention_takes_no_more_and_no_less_from_a_block_than_its_old_days(thre
     with_blocks = split_rows(three_weeks, -36, 600)
     UsageDay.objects.all().delete()
     assert split_rows(three_weeks, -36, 600) == with_blocks
+
+
+def test_a_block_that_expires_while_it_is_read_leaves_its_later_days(three_weeks, monkeypatch):
+    add_up_days(three_weeks, NOW.date())
+    first = UsageDay.objects.filter(part="9 days").earliest("day").day
+    before, room_to_group = split_rows(three_weeks, -36, 600), usage_days.room_to_group
+
+    def after_retention():
+        UsageDay.objects.filter(day__lte=first).delete()
+        return room_to_group()
+
+    monkeypatch.setattr(usage_days, "room_to_group", after_retention)
+    assert split_rows(three_weeks, -36, 600) == before
 
 
 def test_cached_rows_are_filtered_sorted_and_paged_like_fresh_ones(three_weeks, monkeypatch):
