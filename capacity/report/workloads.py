@@ -130,8 +130,8 @@ def workload_facts(
     """In order of namespace, kind and name."""
     cluster, domains = snapshot.cluster, _domains(snapshot)
     waiting, pods = _waiting(snapshot, pending, backlog), cluster.pods_by_workload
-    held, new_held = memo.group("holdings", [each for each in holdings if each.pod], _holder)
-    runs, new_runs = memo.group("unfinished runs", [run for run in cluster.runs if not run.finished], _launcher)
+    held, new_held = memo.group("holdings", [each for each in holdings if each.pod], _workload_of_holding)
+    runs, new_runs = memo.group("unfinished runs", [run for run in cluster.runs if not run.finished], _workload_of_run)
     owners = {(each.namespace, each.top_level): each.owner for each in cluster.queued_workloads}
     shared = shared_devices(cluster)
 
@@ -151,12 +151,12 @@ def workload_facts(
     return [rows[key] for key in sorted(rows, key="\0".join)]  # Strings sort as the pairs would, and quicker.
 
 
-def _holder(holding: GpuAllocation) -> Named:
+def _workload_of_holding(holding: GpuAllocation) -> Named:
     assert holding.pod
     return holding.namespace, holding.pod.top_level
 
 
-def _launcher(run: Run) -> Named:
+def _workload_of_run(run: Run) -> Named:
     return run.workload.namespace, run.top_level
 
 
