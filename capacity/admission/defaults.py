@@ -61,6 +61,8 @@ def with_classes(spec: PodSpec, labels: Labels, cluster: ClusterState) -> PodSpe
                 node_selector=runtime.node_selector | spec.node_selector,
                 tolerations=spec.tolerations + runtime.tolerations,
             )
+    if not (spec.affinity.pod_affinity.required or spec.affinity.pod_anti_affinity.required):
+        return spec
     affinity = replace(
         spec.affinity,
         pod_affinity=PodAffinity(tuple(_keyed(term, labels) for term in spec.affinity.pod_affinity.required)),

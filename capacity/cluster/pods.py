@@ -162,7 +162,7 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def top_level(self) -> str:
         """What a person submitted, such as `JobSet/train`."""
-        return self.ancestors[-1] if self.ancestors else self.owner_or_self
+        return self.ancestors[-1] if self.ancestors else self.workload or self.owner_or_self
 
     def belongs_to(self, ref: str) -> bool:
         """Whether `ref`, a `Kind/name`, is this pod or any of its owners."""

@@ -1,6 +1,7 @@
 """A pod's effective request, as kube-scheduler computes it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from capacity.resources import Resources
@@ -21,7 +22,12 @@ def in_thousandths(quantities: dict[str, Quantity]) -> Resources:
     """The API server keeps thousandths of everything; only a pod's total is rounded up to bytes and units."""
     if not quantities:
         return NOTHING
-    return Resources.parse(quantities, finer={name: 1000 for name in quantities if name != CPU})
+    return Resources.parse(quantities, finer=_thousandths_of(*quantities))
+
+
+@lru_cache(maxsize=64)
+def _thousandths_of(*names: str) -> dict[str, int]:
+    return {name: 1000 for name in names if name != CPU}
 
 
 def pod_total(
@@ -39,9 +45,9 @@ def pod_total(
         else:
             running = container.amounts if running is NOTHING else running + container.amounts
     total = running if starting is NOTHING else running.max(starting)
-    if pod_level:
+    if pod_level is not NOTHING:
         total = total.merge(pod_level.only(n for n in pod_level if n in (CPU, MEMORY) or n.startswith("hugepages-")))
-    if overhead:
+    if overhead is not NOTHING:
         total += overhead
     return Resources({name: amount if name == CPU else -(-amount // 1000) for name, amount in total.items()})
 

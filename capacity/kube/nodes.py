@@ -1,3 +1,5 @@
+from functools import lru_cache
+
 from msgspec import field
 
 from capacity.cluster.gpu_layout import without_leftovers
@@ -5,7 +7,11 @@ from capacity.cluster.nodes import HAMI_REGISTER, VOLCANO_REGISTER, Node
 from capacity.cluster.taints import Taint
 from capacity.kube.meta import Metadata, Quantities, Time, Wire, amounts
 from capacity.kube.node_health import NodeCondition, bad_conditions, monitors_gpus
+from capacity.resources import Resources
 from capacity.resources.names import VOLCANO_VGPU
+from capacity.resources.quantity import Quantity
+
+_Pairs = tuple[tuple[str, Quantity], ...]
 
 
 class NodeSpec(Wire, frozen=True):
@@ -37,17 +43,24 @@ class WireNode(Wire, frozen=True):
     status: NodeStatus = NodeStatus()
 
 
+@lru_cache(maxsize=256)  # Most nodes are of a few sizes.
+def _sizes(capacity: _Pairs, allocatable: _Pairs) -> tuple[Resources, Resources, Resources]:
+    """Both as they are, and the greater of them."""
+    has, offers = amounts("status.capacity", dict(capacity)), amounts("status.allocatable", dict(allocatable))
+    return has, offers, has.max(offers)
+
+
 def node(wire: WireNode) -> Node:
     status = wire.status
-    capacity = amounts("status.capacity", status.capacity)
     # The API server fills a missing allocatable from capacity.
-    allocatable = capacity if status.allocatable is None else amounts("status.allocatable", status.allocatable)
+    offered = status.capacity if status.allocatable is None else status.allocatable
+    capacity, allocatable, most = _sizes(tuple(status.capacity.items()), tuple(offered.items()))
     annotations = wire.metadata.annotations  # They outlive the plugin that wrote them.
     volcano_register = annotations.volcano_register if capacity.amount(VOLCANO_VGPU) else ""
     return Node(
         name=wire.metadata.name,
         labels=wire.metadata.labels,
-        capacity=without_leftovers(capacity.max(allocatable), allocatable, wire.metadata.labels),
+        capacity=without_leftovers(most, allocatable, wire.metadata.labels),
         allocatable=allocatable,
         taints=wire.spec.taints,
         ready=any(each.type == "Ready" and each.status == "True" for each in status.conditions),

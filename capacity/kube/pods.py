@@ -1,7 +1,8 @@
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
+from itertools import count, repeat
 from operator import attrgetter
 from sys import intern
 from typing import Any, Literal
@@ -20,7 +21,7 @@ from capacity.kube.card_annotations import CardAnnotations, with_card_selector
 from capacity.kube.meta import Condition, Decoder, Metadata, Name, Time, Wire
 from capacity.kube.podspec import ContainerStatus, PodClaim, PodSpec
 from capacity.kube.shapes import device_claims, shape_of, while_resizing
-from capacity.serialization import to_json
+from capacity.resources import Resources
 
 
 class Owner(Wire, frozen=True):
@@ -130,8 +131,12 @@ class _EndedPod(Wire, frozen=True):
 _decode_volumes, _decode_resources, _decode_ended = Decoder(_PodVolumes), Decoder(_PodResources), Decoder(_EndedPod)
 _decode_environments = Decoder(_PodEnvironments)
 _encode = msgspec.json.Encoder().encode
+_encode_shape = msgspec.json.Encoder(enc_hook=Resources.amounts).encode
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _is_ephemeral = attrgetter("ephemeral")
+_common_metadata = attrgetter(*(f for f in PodMetadata.__struct_fields__ if f not in ("name", "creation_timestamp")))
+_common_status = attrgetter(*(f for f in PodStatus.__struct_fields__ if f != "start_time"))
+_Text = bytes | msgspec.Raw
 
 
 @cache
@@ -141,6 +146,18 @@ def _wire_pod(keys: tuple[str, ...]) -> Any:
     marks = msgspec.defstruct("Marks", extra, bases=(PodAnnotations,), frozen=True)
     metadata = msgspec.defstruct("Meta", [("annotations", marks, marks())], bases=(PodMetadata,), frozen=True)
     return msgspec.defstruct("Whole", [("metadata", metadata)], bases=(WirePod,), frozen=True)
+
+
+class _SecondLook(msgspec.Struct, gc=False):
+    """Gives a pod's text, which few pods need."""
+
+    texts: Callable[[], Sequence[_Text]]
+    at: int
+    was_taken: bool = False
+
+    def __call__(self) -> _Text:
+        self.was_taken = True
+        return self.texts()[self.at]
 
 
 class PodReader:
@@ -157,17 +174,18 @@ class PodReader:
         item = msgspec.defstruct("Item", named, bases=(wire,), frozen=True, kw_only=True)
         self._decode_array = msgspec.json.Decoder(list[item], strict=False).decode  # type: ignore[valid-type]
         self._no_marks = self._decode(b'{"metadata": {}}').metadata.annotations
+        self._last: tuple[object, Pod] | None = None  # With all that a replica would have in common with it.
 
-    def keep_only(self, pods: Collection[Pod]) -> None:
+    def keep_only(self, pods: Iterable[Pod]) -> None:
         """Forget the shapes and labels that none of these has."""
         used = {id(part) for pod in pods for part in (pod.shape, pod.labels)}
-        self._shapes = {}
+        self._shapes, self._last = {}, None
         self._distinct = {key: shape for key, shape in self._distinct.items() if id(shape) in used}
         self._labels = {key: labels for key, labels in self._labels.items() if id(labels) in used}
 
-    def __call__(self, raw: bytes | msgspec.Raw) -> tuple[Metadata, Pod]:
+    def __call__(self, raw: _Text) -> tuple[Metadata, Pod]:
         wire = self._decode(raw)
-        return wire.metadata, self._pod(wire, lambda: raw)
+        return wire.metadata, self._next(wire, lambda: (raw,), 0)
 
     def array(self, text: bytes) -> list[Pod] | None:
         """In one pass over the text, where splitting it would take a second. None unless all are plainly pods."""
@@ -175,14 +193,24 @@ class PodReader:
             wires = self._decode_array(text)
         except msgspec.DecodeError:
             return None
-        raws = cache(lambda: _split(text))
-        return [self._pod(wire, lambda at=at: raws()[at]) for at, wire in enumerate(wires)]  # type: ignore[misc]
+        return [*map(self._next, wires, repeat(cache(lambda: _split(text))), count())]
 
-    def _pod(self, wire: WirePod, raw: Callable[[], bytes | msgspec.Raw]) -> Pod:
-        """Few pods need a second look at their text."""
-        metadata, spec, status, marks = wire.metadata, wire.spec, wire.status, wire.metadata.annotations
+    def _next(self, wire: WirePod, texts: Callable[[], Sequence[_Text]], at: int) -> Pod:
+        """A list has a workload's replicas one after the other, and most differ only in name, node and times."""
+        metadata, spec, status = wire.metadata, wire.spec, wire.status
         node = spec.node_name
         force_setattr(spec, "node_name", "")  # Or no two nodes' pods would share a shape.
+        common = _common_metadata(metadata), spec, _common_status(status)
+        if node and (last := self._last) and last[0] == common:
+            created, started = metadata.creation_timestamp, status.start_time
+            return replace(last[1], name=metadata.name, node=intern(node), created=created, started=started)
+        pod = self._pod(wire, node, text := _SecondLook(texts, at))
+        is_singular = text.was_taken or pod.shape.claims or metadata.annotations.do_not_disrupt
+        self._last = (common, pod) if node and not is_singular else None
+        return pod
+
+    def _pod(self, wire: WirePod, node: str, raw: _SecondLook) -> Pod:
+        metadata, spec, status, marks = wire.metadata, wire.spec, wire.status, wire.metadata.annotations
         claims = _take_claim_names(spec) if spec.volumes else ()
 
         unready = infeasible = False
@@ -200,7 +228,7 @@ class PodReader:
         if (known := self._shapes.get(key)) is None:
             shape = shape_of(spec, statuses, resize_infeasible=infeasible)
             has_ephemeral = any(map(_is_ephemeral, spec.volumes))
-            known = self._shapes[key] = self._distinct.setdefault(to_json(shape), shape), has_ephemeral
+            known = self._shapes[key] = self._distinct.setdefault(_encode_shape(shape), shape), has_ephemeral
         shape, has_ephemeral = known
         if has_ephemeral:
             volumes = _decode_volumes(raw()).spec.volumes
@@ -270,13 +298,13 @@ def _take_claim_names(spec: PodSpec) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _is_elastic(raw: bytes | msgspec.Raw) -> bool:
+def _is_elastic(raw: _Text) -> bool:
     """The training operator hands an elastic policy to torchrun as a range of nodes, such as `2:4`."""
     variables = (each for container in _decode_environments(raw).spec.containers for each in container.env)
     return any(len({*str(each.value).split(":")}) > 1 for each in variables if each.name == "PET_NNODES")
 
 
-def _ended(raw: bytes | msgspec.Raw) -> datetime | None:
+def _ended(raw: _Text) -> datetime | None:
     """A pod that was evicted or refused has no container that ended, so the last that happened to it counts."""
     wire = _decode_ended(raw)
     ends = [time for each in wire.status.container_statuses if (time := each.state.terminated.finished_at)]

@@ -10,7 +10,7 @@ from capacity.kube.card_annotations import CardAnnotations
 from capacity.kube.meta import Condition, Decoder, Int32, Metadata, Name, Quantities, Time, Wire, amounts
 from capacity.kube.pods import PodMetadata
 from capacity.kube.podspec import PodSpec
-from capacity.kube.shapes import shape_of
+from capacity.kube.shapes import template_shape
 from capacity.kube.workloads.topology_request import from_kueue_workload
 
 Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -130,7 +130,7 @@ def workload(wire: WireWorkload) -> WireWorkload | None:
     if status.holding("Finished") or not (status.admission or wire.is_waiting):
         return None
     for each in wire.spec.pod_sets:
-        _ = shape_of(each.template.spec), each.topology
+        _ = template_shape(each.template.spec), each.topology
     for stated in status.resource_requests:
         amounts("status.resourceRequests", stated.resources)
     for assigned in status.admission.pod_set_assignments if status.admission else ():
@@ -157,5 +157,5 @@ def _controller(wire: WireController, wanted: int, present: int) -> Controller |
     if wanted <= present or wire.metadata.deletion_timestamp:
         return None
     template = _decode_template(wire.spec.template)
-    shape_of(template.spec)
+    template_shape(template.spec)
     return Controller(wire.metadata, wire.status, template, wanted, present)

@@ -3,15 +3,13 @@
 from datetime import datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 
-import msgspec
 from msgspec import Meta, Raw, field
 
-from capacity.cluster.pods import PodShape
 from capacity.cluster.runs import RunOutcome
 from capacity.cluster.workloads import MAIN, PodSet
 from capacity.kube.meta import Decoder, Int32, Name, Time, Wire
 from capacity.kube.podspec import PodSpec
-from capacity.kube.shapes import shape_of
+from capacity.kube.shapes import template_shape
 from capacity.kube.workloads.topology_request import from_kueue_workload
 
 _Count = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -117,64 +115,57 @@ class _Job(Wire, frozen=True):
 
 
 _decode_workload, _decode_job, _decode_operator_job = Decoder(_Workload), Decoder(_Job), Decoder(_OperatorJob)
-_encode = msgspec.json.Encoder().encode
 _OPERATOR_JOBS = {"JobSet", "TrainJob", "RayJob", "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob", "MPIJob"}
 
 
-class RunReader:
-    def __init__(self) -> None:
-        self._shapes: dict[bytes, PodShape] = {}
+def read_run(kind_name: str, raw: bytes | Raw) -> RunFacts | None:
+    if kind_name == "Workload":
+        return _workload(_decode_workload(raw))
+    if kind_name == "Job":
+        return _job(_decode_job(raw))
+    if kind_name in _OPERATOR_JOBS:
+        wire = _decode_operator_job(raw)
+        return _progress(wire.spec, wire.status)
+    return None
 
-    def __call__(self, kind_name: str, raw: bytes | Raw) -> RunFacts | None:
-        if kind_name == "Workload":
-            return self._workload(_decode_workload(raw))
-        if kind_name == "Job":
-            return self._job(_decode_job(raw))
-        if kind_name in _OPERATOR_JOBS:
-            wire = _decode_operator_job(raw)
-            return _progress(wire.spec, wire.status)
-        return None
 
-    def _shape(self, spec: PodSpec) -> PodShape:
-        if (key := _encode(spec)) not in self._shapes:
-            self._shapes[key] = shape_of(spec)
-        return self._shapes[key]
+def _job(wire: _Job) -> RunFacts:
+    spec, marks = wire.spec, wire.spec.template.metadata
+    count = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
+    sets = (PodSet(MAIN, template_shape(spec.template.spec), count, count),) if count else ()
+    return _progress(spec, wire.status)._replace(
+        pod_sets=sets, pod_labels=marks.labels, pod_annotations=marks.annotations
+    )
 
-    def _job(self, wire: _Job) -> RunFacts:
-        spec, marks = wire.spec, wire.spec.template.metadata
-        count = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
-        sets = (PodSet(MAIN, self._shape(spec.template.spec), count, count),) if count else ()
-        return _progress(spec, wire.status)._replace(
-            pod_sets=sets, pod_labels=marks.labels, pod_annotations=marks.annotations
-        )
 
-    def _workload(self, wire: _Workload) -> RunFacts:
-        spec, status, limit = wire.spec, wire.status, wire.spec.maximum_execution_time_seconds
-        admitted, ran_before = status.time_of("Admitted"), status.ran_before or status.ran_before_v1beta1
-        finished, outcome = _workload_end(wire)
-        if finished and not admitted and (ran := limit if outcome == "timed-out" else ran_before):
-            admitted = shifted(finished, -ran)  # An eviction overwrites the time of admission.
-        marks = [each.template.metadata for each in reversed(spec.pod_sets)]
-        return RunFacts(
-            pod_sets=tuple(self._pod_set(each) for each in spec.pod_sets if each.count),
-            pod_labels={key: value for each in marks for key, value in each.labels.items()},
-            pod_annotations={key: value for each in marks for key, value in each.annotations.items()},
-            queue=spec.queue_name,
-            cluster_queue=status.admission.cluster_queue,
-            priority=spec.priority,
-            time_limit=limit,
-            counted_from=admitted and shifted(admitted, -ran_before),
-            admitted=admitted,
-            requeued=status.time_of("Requeued"),
-            pods_ready=status.time_of("PodsReady"),
-            finished=finished,
-            outcome=outcome,
-            suspended=not spec.active,
-        )
+def _workload(wire: _Workload) -> RunFacts:
+    spec, status, limit = wire.spec, wire.status, wire.spec.maximum_execution_time_seconds
+    admitted, ran_before = status.time_of("Admitted"), status.ran_before or status.ran_before_v1beta1
+    finished, outcome = _workload_end(wire)
+    if finished and not admitted and (ran := limit if outcome == "timed-out" else ran_before):
+        admitted = shifted(finished, -ran)  # An eviction overwrites the time of admission.
+    marks = [each.template.metadata for each in reversed(spec.pod_sets)]
+    return RunFacts(
+        pod_sets=tuple(_pod_set(each) for each in spec.pod_sets if each.count),
+        pod_labels={key: value for each in marks for key, value in each.labels.items()},
+        pod_annotations={key: value for each in marks for key, value in each.annotations.items()},
+        queue=spec.queue_name,
+        cluster_queue=status.admission.cluster_queue,
+        priority=spec.priority,
+        time_limit=limit,
+        counted_from=admitted and shifted(admitted, -ran_before),
+        admitted=admitted,
+        requeued=status.time_of("Requeued"),
+        pods_ready=status.time_of("PodsReady"),
+        finished=finished,
+        outcome=outcome,
+        suspended=not spec.active,
+    )
 
-    def _pod_set(self, wire: _PodSet) -> PodSet:
-        topology = from_kueue_workload(wire.topology_request)
-        return PodSet(wire.name, self._shape(wire.template.spec), wire.count, wire.min_count or wire.count, topology)
+
+def _pod_set(wire: _PodSet) -> PodSet:
+    topology = from_kueue_workload(wire.topology_request)
+    return PodSet(wire.name, template_shape(wire.template.spec), wire.count, wire.min_count or wire.count, topology)
 
 
 def shifted(time: datetime, seconds: int) -> datetime | None:

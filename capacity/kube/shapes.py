@@ -41,6 +41,7 @@ _PER_CONTAINER = (NVIDIA_GPU, f"{NVIDIA_GPU}.shared", *HAMI_RESOURCES, VOLCANO_V
 _ASKS_PER_CONTAINER = re.compile("|".join(map(re.escape, _PER_CONTAINER)).encode())
 _ONE_POD = Resources({PODS: 1})
 _CPU_IN_BYTES = re.compile(r"([\d.]+)(Mi?|Gi?)")
+_MAY_BE_A_TYPO = re.compile(rb'"cpu":"[\d.]+[MG]|(?<!"cpu"):"[^"]*m"')  # In a spec's JSON.
 _LONGEST_SHARED = 2048  # Bytes. Manifests come from users, so what is kept of them is bounded.
 _encode = msgspec.json.Encoder().encode
 
@@ -72,11 +73,24 @@ def _size_of(spec: PodSpec, statuses: Sequence[ContainerStatus] = (), resize_inf
                 _without_classes(requests) if names_class else requests,
                 _without_classes(limits) if names_class else limits,
                 Resources.parse(spec.overhead),
-                tuple(_unit_typos(spec)),
+                tuple(_unit_typos(spec)) if _MAY_BE_A_TYPO.search(key) else (),
                 _gpu_containers(spec) if _ASKS_PER_CONTAINER.search(key) else (),
                 tuple(_classes_as_claims(spec)) if names_class else (),
             )
         )
+    return slot[0]
+
+
+@lru_cache(maxsize=8192)
+def _shape_slot(key: bytes) -> list[PodShape]:
+    return []
+
+
+def template_shape(spec: PodSpec) -> PodShape:
+    """Like templates share one. A Workload's is asked for as it is checked, for its run and for its place in line."""
+    slot = _shape_slot(key) if len(key := _encode(spec)) <= _LONGEST_SHARED else []
+    if not slot:
+        slot.append(shape_of(spec))
     return slot[0]
 
 
@@ -198,12 +212,14 @@ def _requests(
             actual, allocated = fine(place, status.resources.requests), fine(place, status.allocated_resources)
             asked = held_while_resizing(asked, actual, allocated, infeasible=resize_infeasible)
         containers.append(Container(asked, is_init, is_sidecar))
-    from_limits = {
-        name: limit
-        for name, limit in spec.resources.limits.items()
-        if not (name in (CPU, MEMORY) and any(name in container.amounts for container in containers))
-    }
-    pod_level = fine("spec.resources", from_limits | spec.resources.requests)
+    pod_level = NOTHING
+    if spec.resources.limits or spec.resources.requests:
+        from_limits = {
+            name: limit
+            for name, limit in spec.resources.limits.items()
+            if not (name in (CPU, MEMORY) and any(name in container.amounts for container in containers))
+        }
+        pod_level = fine("spec.resources", from_limits | spec.resources.requests)
     return pod_total(containers, pod_level, fine("spec.overhead", spec.overhead)).merge(_ONE_POD)
 
 

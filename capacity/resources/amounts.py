@@ -1,6 +1,7 @@
 import math
 from collections.abc import ItemsView, Iterable, Iterator, Mapping
 from fractions import Fraction
+from operator import itemgetter
 from typing import Self
 
 from capacity.errors import quoted
@@ -18,6 +19,7 @@ from capacity.resources.names import (
 from capacity.resources.quantity import NANO, Quantity, QuantityError, in_billionths
 
 Factor = int | float | Fraction
+_AMOUNT = itemgetter(1)
 
 
 class Resources(Mapping[str, int]):
@@ -116,7 +118,10 @@ class Resources(Mapping[str, int]):
 
     def minus_floored(self, other: "Resources") -> Self:
         """The difference, with zero for whatever would go below it."""
-        return self._adopt({name: max(mine - theirs, 0) for name, mine, theirs in self._beside(other)})
+        left = self._amounts.copy()
+        for name, amount in other._amounts.items():
+            left[name] = left.get(name, 0) - amount
+        return self._adopt({name: amount if amount > 0 else 0 for name, amount in left.items()})
 
     def max(self, other: "Resources") -> Self:
         return self._adopt({name: max(mine, theirs) for name, mine, theirs in self._beside(other)})
@@ -131,6 +136,8 @@ class Resources(Mapping[str, int]):
 
     def scale(self, factor: Factor | Mapping[str, Factor], *, round_up: bool = False) -> Self:
         """Multiply by one factor, or by one per resource (1 where none is given). 0.1 means exactly a tenth."""
+        if type(factor) is int:
+            return self._adopt({name: amount * factor for name, amount in self._amounts.items()})
         factors = factor if isinstance(factor, Mapping) else dict.fromkeys(self, factor)
         rounded = math.ceil if round_up else math.floor
         return self._adopt({name: rounded(amount * _exact(factors.get(name, 1))) for name, amount in self.items()})
@@ -149,7 +156,7 @@ class Resources(Mapping[str, int]):
 
     def __hash__(self) -> int:
         if self._hash is None:
-            self._hash = hash(frozenset([pair for pair in self._amounts.items() if pair[1]]))
+            self._hash = hash(frozenset(filter(_AMOUNT, self._amounts.items())))
         return self._hash
 
     def __reduce__(self) -> tuple[type[Self], tuple[dict[str, int]]]:
@@ -186,8 +193,10 @@ class Resources(Mapping[str, int]):
 
     def is_negligible(self) -> bool:
         """Under 10m of CPU and 10Mi of memory, and no device."""
-        telling = (name for name in self if name in (CPU, MEMORY) or is_extended(name))
-        return all(self._amounts[name] < smallest_useful(name) for name in telling)
+        for name, amount in self._amounts.items():
+            if amount >= smallest_useful(name) and (name in (CPU, MEMORY) or is_extended(name)):
+                return False
+        return True
 
     def numbers(self) -> dict[str, Number]:
         """As reports give it: sorted, CPU in cores, whole numbers as integers."""

@@ -22,10 +22,11 @@ def short_lists(file: BinaryIO) -> Iterator[bytes]:
         file.seek(0)
         yield file.read()
         return
-    parts = [block[opening.end() :]]
+    parts: list[bytes | memoryview] = [block[opening.end() :]]
     while block := file.read(BLOCK_BYTES):
         if cut := _NEXT_ITEM.search(block):
-            piece, parts = b"".join([b"[", *parts, block[: cut.start()], b"]"]), [block[cut.start() + 1 :]]
+            view = memoryview(block)
+            piece, parts = b"".join([b"[", *parts, view[: cut.start()], b"]"]), [view[cut.start() + 1 :]]
             yield piece
         else:
             parts.append(block)

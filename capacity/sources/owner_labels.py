@@ -74,7 +74,7 @@ def _labelled_owner(kind: str, name: str, labels: Mapping[str, str]) -> str | No
 
 def _cron_job(job: str, created: datetime | None) -> str | None:
     """A CronJob labels nothing, but ends its Job's name with the minute for which it was scheduled."""
-    if not (created and (parts := _SCHEDULED.fullmatch(job))):
+    if not (created and job[-8:].isdigit() and (parts := _SCHEDULED.fullmatch(job))):
         return None
     late = created - datetime.fromtimestamp(60 * int(parts[2]), UTC)
     return f"CronJob/{parts[1]}" if timedelta(minutes=-5) <= late <= timedelta(days=30) else None

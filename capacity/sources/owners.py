@@ -199,15 +199,11 @@ class OwnerResolver:
 
     def _queued_owner(self, namespace: str, ref: str) -> str | None:
         """These operators leave no label on pods, but name what they make after the owner that Kueue knows."""
-        kind, _, name = ref.partition("/")
-        guesses: Iterable[str] = ()
-        if kind == "JobSet":
-            guesses = [f"TrainJob/{name}"]
-        elif kind == "RayCluster":
-            stem = name.rpartition("-")[0].removesuffix("-raycluster")
-            guesses = [f"RayJob/{stem}", f"RayService/{stem}"]
-        if not guesses or (namespace, ref) in self._in_kueue:
+        if not ref.startswith(("JobSet/", "RayCluster/")) or (namespace, ref) in self._in_kueue:
             return None
+        kind, _, name = ref.partition("/")
+        stem = name.rpartition("-")[0].removesuffix("-raycluster")
+        guesses = [f"TrainJob/{name}"] if kind == "JobSet" else [f"RayJob/{stem}", f"RayService/{stem}"]
         return next((each for each in guesses if (namespace, each) in self._in_kueue), None)
 
 

@@ -21,7 +21,7 @@ from capacity.kube.card_annotations import with_card_selector
 from capacity.kube.pod_groups import ReadPodGroup
 from capacity.kube.pods import PodMetadata, controller_of
 from capacity.kube.queued import Controller, Template, WirePodSet, WireWorkload
-from capacity.kube.shapes import shape_of
+from capacity.kube.shapes import template_shape
 from capacity.resources import QuantityError, Resources
 from capacity.resources.names import PODS
 from capacity.sources.reservations import kueue_reservations, uncharged_resources, volcano_reservations
@@ -74,7 +74,7 @@ def _shape(template: Template, namespace: str, cluster: ClusterState) -> PodShap
     # A spec that is left as it was read has had its size worked out already.
     spec = with_defaults(template.spec, namespace, cluster) if namespace in cluster.limit_ranges_in else template.spec
     spec = with_classes(spec, template.metadata.labels, cluster)
-    return with_card_selector(shape_of(spec), template.metadata.annotations)
+    return with_card_selector(template_shape(spec), template.metadata.annotations)
 
 
 def _owner(metadata: PodMetadata) -> str | None:

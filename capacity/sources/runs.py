@@ -1,11 +1,11 @@
 """The runs that a cluster still holds: all of Kueue's, and the others that use a queue or a device."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import cache
+from functools import lru_cache, partial
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
@@ -18,15 +18,17 @@ from capacity.kube.runs import RunFacts, shifted
 from capacity.kube.workloads.base import queue_named_in
 from capacity.memo import Memo
 from capacity.sources.owners import Key, OwnerResolver, run_of
+from capacity.times import earliest
 
 _SERVICES = (
     "Deployment/", "ReplicaSet/", "Rollout/", "StatefulSet/", "LeaderWorkerSet/", "InferenceService/", "RayService/",
     "RayCluster/", "Notebook/",
 )  # fmt: skip
 _NO_FACTS = RunFacts()
+_created, _shape, _priority = attrgetter("created"), attrgetter("shape"), attrgetter("shape.priority")
 
 
-class _Parts(Struct):
+class _Parts(Struct, gc=False):
     """All that was read of what starts and ends as one."""
 
     top_level: str
@@ -48,13 +50,12 @@ def runs_in(
     """`pods` have their owners resolved, and include the finished ones."""
     queues = {(each.namespace, each.name): QueueName(each.scheduler, each.queue) for each in groups}
     of_objects, (members, changed) = _of_objects(objects, resolver), memo.group("pods by run", pods, run_key_of)
-    asks_for_devices = cache(_asks_for_devices)
 
     def parts_of(key: Key) -> _Parts | None:
         (namespace, _), own = key, members.get(key, ())
         if parts := of_objects.get(key):
             parts.person = resolver.person(namespace, parts.top_level)
-        elif pod := _first_with_devices(own, asks_for_devices):
+        elif pod := _first_with_devices(own):
             parts = _Parts(pod.top_level, person=pod.owner)
         else:
             return None
@@ -62,11 +63,9 @@ def runs_in(
         parts.group_queue = queues.get((namespace, own[0].group)) if queues and own else None
         return parts
 
-    def sortable_runs(key: Key, parts: _Parts) -> list[tuple[tuple[datetime, str], Run]]:
-        return [((run.submitted, run.key), run) for run in _runs_of(key, parts, resolver)]
-
     regrouped = members if (memo.swap("queues of groups", queues) or {}) != queues else ()
-    found = memo.update("runs", sortable_runs, parts_of, chain(changed, regrouped), {*objects, *of_objects})
+    runs_of = partial(_runs_of, resolver)
+    found = memo.update("runs", runs_of, parts_of, chain(changed, regrouped), {*objects, *of_objects})
     return tuple(map(itemgetter(1), sorted(chain.from_iterable(found.values()), key=itemgetter(0))))
 
 
@@ -84,36 +83,40 @@ def _of_objects(objects: Mapping[Key, OwnerObject], resolver: OwnerResolver) -> 
     return found
 
 
-def _first_with_devices(pods: Iterable[Pod], asks_for_devices: Callable[[PodShape], bool]) -> Pod | None:
+def _first_with_devices(pods: Iterable[Pod]) -> Pod | None:
     for pod in pods:
-        if asks_for_devices(pod.shape) and not pod.is_daemon_or_static:
+        if _asks_for_devices(pod.shape) and not pod.is_daemon_or_static:
             return pod
     return None
 
 
 def run_key_of(pod: Pod) -> Key:
-    return pod.namespace, run_of((pod.owner_or_self, *pod.ancestors)) if pod.ancestors else pod.owner_or_self
+    own = pod.workload or pod.owner_or_self
+    return pod.namespace, run_of((own, *pod.ancestors)) if pod.ancestors else own
 
 
+@lru_cache(maxsize=1024)
 def _asks_for_devices(shape: PodShape) -> bool:
     return bool(shape.device_claims) or any("/" in name and amount for name, amount in shape.requests.items())
 
 
-def _runs_of(key: Key, parts: _Parts, resolver: OwnerResolver) -> Iterator[Run]:
-    for name, each in parts.kueue.items():
-        if run := _queued_run(key, parts, name, each, resolver):
-            yield run
-    since = _own_created(parts) if parts.kueue else None
-    # Kueue may still hold the Workloads of earlier jobs of this name.
-    if not any(_is_current(each, since) for each in parts.kueue.values()) and (run := _plain_run(key, parts, resolver)):
-        yield run
+def _runs_of(resolver: OwnerResolver, key: Key, parts: _Parts) -> list[tuple[tuple[datetime, str], Run]]:
+    """Each with what it is sorted by."""
+    found, is_queued = [], False
+    if parts.kueue:
+        runs = (_queued_run(key, parts, name, each, resolver) for name, each in parts.kueue.items())
+        found, since = [((run.submitted, run.key), run) for run in runs if run], _own_created(parts)
+        # Kueue may still hold the Workloads of earlier jobs of this name.
+        is_queued = any(_is_current(each, since) for each in parts.kueue.values())
+    if not is_queued and (run := _plain_run(key, parts, resolver)):
+        found.append(((run.submitted, run.key), run))
+    return found
 
 
 def _own_created(parts: _Parts) -> datetime | None:
     if parts.own and parts.own.created:
         return parts.own.created
-    of_jobs = _earliest(each.created for each in parts.jobs.values()) if parts.jobs else None
-    return of_jobs or _earliest([pod.created for pod in parts.pods])
+    return earliest(map(_created, parts.jobs.values() if parts.jobs else ())) or earliest(map(_created, parts.pods))
 
 
 def _is_current(workload: OwnerObject, since: datetime | None) -> bool:
@@ -132,11 +135,11 @@ def _queued_run(key: Key, parts: _Parts, name: str, workload: OwnerObject, resol
     pods = [] if not (is_current and facts.admitted) or is_a_part else parts.pods
     # Pods of an earlier admission, or of a later job of this name, are not this run's.
     starts = (time for time in map(_start_of, pods) if time and facts.admitted and facts.admitted <= time)
-    started = _earliest(time for time in starts if not facts.finished or time <= facts.finished)
+    started = earliest(time for time in starts if not facts.finished or time <= facts.finished)
     if facts.admitted and not started:
         is_placed = facts.finished or is_a_part or any(pod.node for pod in pods)
         started = facts.pods_ready or (facts.admitted if is_placed else None)
-    limit, deadline = _time_limit([facts, *(_job_facts(parts) if is_current else ())], pods)
+    limit, deadline = _time_limit([facts, *(_facts_in(_objects(parts)) if is_current else ())], pods)
     kind, _, own_name = (f"Workload/{name}" if is_a_part else ref).partition("/")
     person = resolver.person_in(workload) or (parts.person if is_current else None)
     return Run(
@@ -165,21 +168,19 @@ def _queued_run(key: Key, parts: _Parts, name: str, workload: OwnerObject, resol
 
 
 def _plain_run(key: Key, parts: _Parts, resolver: OwnerResolver) -> Run | None:
-    (namespace, ref), pods, facts = key, parts.pods, _job_facts(parts)
-    is_service = ref.startswith(_SERVICES)
+    (namespace, ref), pods, objects = key, parts.pods, _objects(parts)
+    is_service, facts = ref.startswith(_SERVICES), _facts_in(objects) if objects else ()
     # A service may be years older than any of its pods, and may have had none for most of that time.
-    submitted = _earliest(pod.created for pod in pods) if is_service else _own_created(parts)
-    sets, labelled = _pod_sets(parts), [*filter(None, [parts.own]), *parts.jobs.values()]
-    labels = [each.labels for each in labelled] + [pod.labels for pod in pods[:1]]
-    queue = next(filter(None, map(queue_named_in, labels)), parts.group_queue)
-    if not (submitted and sets and (queue or any(_asks_for_devices(each.shape) for each in sets))):
+    submitted = _own_created(parts) if objects and not is_service else earliest(map(_created, pods))
+    sets, queue = _pod_sets(parts), _queue(parts, objects)
+    if not (submitted and sets and (queue or any(map(_asks_for_devices, map(_shape, sets))))):
         return None
     finished, outcome = _end(parts)
     if not (queue or pods or finished) and any(each.suspended for each in facts):
         return None
-    started = _earliest(map(_start_of, pods))
+    started = earliest(map(_start_of, pods))
     if finished and not pods:  # Its pods are gone. Its controller began before they had nodes, so this may be early.
-        started = _earliest(each.counted_from for each in facts)
+        started = earliest(each.counted_from for each in facts)
     limit, deadline = _time_limit(facts, pods)
     kind, _, name = ref.partition("/")
     return Run(
@@ -189,7 +190,7 @@ def _plain_run(key: Key, parts: _Parts, resolver: OwnerResolver) -> Run | None:
             name=name,
             pod_sets=sets,
             queue=queue,
-            priority=max(each.shape.priority for each in sets),
+            priority=max(map(_priority, sets)),
             time_limit=limit,
         ),
         top_level=parts.top_level,
@@ -198,13 +199,25 @@ def _plain_run(key: Key, parts: _Parts, resolver: OwnerResolver) -> Run | None:
         finished=finished,
         outcome=outcome,
         deadline=None if finished else deadline,
-        owner=parts.person or next(filter(None, map(resolver.person_in, labelled)), None),
+        owner=parts.person or (next(filter(None, map(resolver.person_in, objects)), None) if objects else None),
         is_service=is_service,
     )
 
 
-def _job_facts(parts: _Parts) -> list[RunFacts]:
-    return [each.run for each in (parts.own, *parts.jobs.values()) if each and each.run]
+def _objects(parts: _Parts) -> list[OwnerObject]:
+    return [parts.own, *parts.jobs.values()] if parts.own else [*parts.jobs.values()]
+
+
+def _facts_in(objects: Iterable[OwnerObject]) -> list[RunFacts]:
+    return [each.run for each in objects if each.run]
+
+
+def _queue(parts: _Parts, objects: Sequence[OwnerObject]) -> QueueName | None:
+    labelled: tuple[OwnerObject | Pod, ...] = (*objects, *parts.pods[:1])
+    for each in labelled:
+        if queue := queue_named_in(each.labels):
+            return queue
+    return parts.group_queue
 
 
 def _pod_sets(parts: _Parts) -> tuple[PodSet, ...]:
@@ -225,8 +238,9 @@ def _end(parts: _Parts) -> tuple[datetime | None, RunOutcome | None]:
     own = parts.own.run if parts.own else None
     if own and own.finished:
         return own.finished, own.outcome
-    if any(not pod.finished for pod in parts.pods):
-        return None, None
+    for pod in parts.pods:
+        if not pod.finished:
+            return None, None
     ends: list[tuple[datetime | None, RunOutcome | None]]
     ends = [(job.run.finished, job.run.outcome) for job in parts.jobs.values() if job.run]
     if not ends:
@@ -237,21 +251,17 @@ def _end(parts: _Parts) -> tuple[datetime | None, RunOutcome | None]:
     return max(timed, key=lambda end: end[0]) if timed else (None, None)
 
 
-def _time_limit(facts: Iterable[RunFacts], pods: Sequence[Pod]) -> tuple[int | None, datetime | None]:
+def _time_limit(facts: Sequence[RunFacts], pods: Sequence[Pod]) -> tuple[int | None, datetime | None]:
     """The shortest limit, and the first moment at which one runs out. Pods' own bind only if every pod has one."""
-    limits = [(each.time_limit, each.counted_from) for each in facts if each.time_limit]
+    limits = [(each.time_limit, each.counted_from) for each in facts if each.time_limit] if facts else []
     if pods and pods[0].time_limit and all(pod.time_limit for pod in pods):
         starts = [pod.started for pod in pods if pod.started]
         limits.append((max(pod.time_limit or 0 for pod in pods), max(starts, default=None)))
     if not limits:
         return None, None
     deadlines = (shifted(start, seconds) for seconds, start in limits if start)
-    return min((seconds for seconds, _ in limits), default=None), _earliest(deadlines)
+    return min((seconds for seconds, _ in limits), default=None), earliest(deadlines)
 
 
 def _start_of(pod: Pod) -> datetime | None:
     return (pod.started or pod.created) if pod.node else None
-
-
-def _earliest(times: Iterable[datetime | None]) -> datetime | None:
-    return min(filter(None, times), default=None)

@@ -1,7 +1,8 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -20,32 +21,36 @@ from capacity.kube.meta import Decoder
 from capacity.kube.owners import OwnerObject, WireNamed, read_owner
 from capacity.kube.pods import PodReader
 from capacity.kube.registry import API_RESOURCES, ApiResource
-from capacity.kube.runs import RunReader
+from capacity.kube.runs import read_run
 from capacity.memo import NO_MEMO, Memo
 from capacity.sources import queued_workloads
-from capacity.sources.owners import Key, OwnerResolver
+from capacity.sources.owners import OwnerResolver
 from capacity.sources.release_defaults import with_release_defaults
 from capacity.sources.runs import runs_in
 from capacity.sources.version_skew import Release, skew_warnings
 
 _decode_named = Decoder(WireNamed)
+_ByNamespace = dict[str, dict[str, Any]]  # And then by name.
 
 
 class _InOrder:
     """One kind's objects by namespace and name. A reader gives None for one that is of no interest."""
 
-    _sort_key = "\0".join  # Strings sort in the same order as pairs, and quicker.
+    def __init__(self, found: _ByNamespace) -> None:
+        self._names: dict[str, list[str]] = {}
+        self.values: list[Any] = []
+        for namespace, named in sorted(found.items()):
+            self._names[namespace] = names = sorted([name for name, value in named.items() if value is not None])
+            self.values += map(named.__getitem__, names)
 
-    def __init__(self, found: Mapping[Key, Any]) -> None:
-        names, values = [*found], [*found.values()]
-        order = sorted(range(len(names)), key=[*map(self._sort_key, names)].__getitem__)
-        order = [at for at in order if values[at] is not None]
-        self._names, self.values = [*map(names.__getitem__, order)], [*map(values.__getitem__, order)]
-
-    def put(self, names: Key, value: object) -> None:
-        at = bisect_left(self._names, self._sort_key(names), key=self._sort_key)
-        span = slice(at, at + (self._names[at : at + 1] == [names]))
-        self._names[span], self.values[span] = ([], []) if value is None else ([names], [value])
+    def put(self, namespace: str, name: str, value: object) -> None:
+        names = self._names.pop(namespace, [])
+        before = sum([len(others) for other, others in self._names.items() if other < namespace])
+        at = bisect_left(names, name)
+        end = at + (names[at : at + 1] == [name])
+        names[at:end], self.values[before + at : before + end] = ([], []) if value is None else ([name], [value])
+        if names:
+            self._names[namespace] = names
 
 
 class ObjectStore:
@@ -53,11 +58,10 @@ class ObjectStore:
 
     def __init__(self) -> None:
         self._readers = {kind.name: kind.new_reader() for kind in API_RESOURCES}
-        self._found: dict[str, dict[tuple[str, str], Any]] = {kind.name: {} for kind in API_RESOURCES}
+        self._found: dict[str, _ByNamespace] = {kind.name: defaultdict(dict) for kind in API_RESOURCES}
         self._in_order: dict[str, _InOrder] = {}  # By kind, from the last time that they were sorted.
         self._owners: dict[ApiResource, dict[tuple[str, str], OwnerObject]] = defaultdict(dict)
         self._owner_labels = site.settings.owner_labels
-        self._read_run = RunReader()
         self._passed_over: dict[str, dict[object, ClusterWarning]] = defaultdict(dict)
 
     def add(self, kind: ApiResource, raws: Iterable[bytes | msgspec.Raw], version: str = "") -> None:
@@ -75,19 +79,20 @@ class ObjectStore:
                     raise InputError("has no metadata.name")
                 if kind.is_owner:
                     key = metadata.namespace, f"{kind.kind}/{metadata.name}"
-                    self._owners[kind][key] = read_owner(raw, self._owner_labels, self._read_run(kind.name, raw))
+                    self._owners[kind][key] = read_owner(raw, self._owner_labels, read_run(kind.name, raw))
             except InputError as error:
                 self._refuse(kind, raw, number, error)
             else:
-                found[metadata.namespace if kind.namespaced else "", metadata.name] = value
+                found[metadata.namespace if kind.namespaced else ""][metadata.name] = value
 
     def add_pods(self, array: bytes) -> bool:
         """A quicker way for a JSON array of nothing but pods. Says whether it was one. Its errors name no pod."""
-        pods = self._pod_reader.array(array) or ()
-        if not all(pod.name for pod in pods):
+        pods, found = self._pod_reader.array(array) or (), self._found["Pod"]
+        if not all(map(attrgetter("name"), pods)):
             return False
         self._in_order.pop("Pod", None)
-        self._found["Pod"].update({(pod.namespace, pod.name): pod for pod in pods})
+        for pod in pods:
+            found[pod.namespace][pod.name] = pod
         return bool(pods)
 
     @property
@@ -116,9 +121,9 @@ class ObjectStore:
     def apply(self, kind: ApiResource, raw: bytes | msgspec.Raw, version: str, *, is_deleted: bool) -> bool:
         """One event of a watch. Says whether anything changed that headroom reads, as a heartbeat does not."""
         metadata = _decode_named(raw).metadata
-        names, in_order = (metadata.namespace if kind.namespaced else "", metadata.name), self._in_order.get(kind.name)
+        namespace, in_order = metadata.namespace if kind.namespaced else "", self._in_order.get(kind.name)
         places: list[tuple[dict[Any, Any], object]] = [
-            (self._found[kind.name], names),
+            (self._found[kind.name][namespace], metadata.name),
             (self._owners[kind], (metadata.namespace, f"{kind.kind}/{metadata.name}")),
         ]
         if kind.skip_invalid:
@@ -127,16 +132,17 @@ class ObjectStore:
         if not is_deleted:
             self.add(kind, [raw], version)
         after = [held.get(key) for held, key in places]
+        if not self._found[kind.name][namespace]:
+            del self._found[kind.name][namespace]
         if in_order:
-            in_order.put(names, after[0])
+            in_order.put(namespace, metadata.name, after[0])
             self._in_order[kind.name] = in_order
         # Resource maps are equal although one names a zero that the other lacks, as when a device plugin registers.
         return before != after or (kind.name == "Node" and repr(before) != repr(after))
 
     def forget_unused(self) -> None:
-        """The readers remember what objects share, which would grow for as long as the store lives."""
-        self._pod_reader.keep_only(self._found["Pod"].values())
-        self._read_run = RunReader()
+        """The reader remembers what pods share, which would grow for as long as the store lives."""
+        self._pod_reader.keep_only(pod for named in self._found["Pod"].values() for pod in named.values())
 
     def forget(self, kind: ApiResource) -> None:
         self._found[kind.name].clear()

@@ -178,7 +178,10 @@ def claim_templates(owner: Cursor) -> tuple[dict[str, Any], ...]:
 
 
 def queue_named_in(labels: dict[str, str]) -> QueueName | None:
-    return next((QueueName(system, labels[key]) for system, key in _QUEUE_KEYS if labels.get(key)), None)
+    for system, key in _QUEUE_KEYS:
+        if name := labels.get(key):
+            return QueueName(system, name)
+    return None
 
 
 def _queue(metadata: list[Cursor]) -> QueueName | None:
