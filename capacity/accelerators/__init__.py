@@ -1,15 +1,17 @@
 """Which of a node's resources and devices are GPUs, and of what kind."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 
 from capacity import site
 from capacity.accelerators.offers import UNKNOWN_MODEL, AdvertisedGpus, GpuInventory, has_model_label, model_of
 from capacity.accelerators.schemes import SCHEMES, amd, dra, nvidia, sharing
-from capacity.cluster.nodes import Node
+from capacity.cluster.nodes import HOSTNAME, Node
 from capacity.cluster.warnings import ClusterWarning
 from capacity.resources import Resources
 from capacity.resources.names import NVIDIA_GPU, is_extended
+
+InventoryReader = Callable[[Node, Iterable[str]], GpuInventory]
 
 _MOST_CARDS = 16
 
@@ -50,6 +52,22 @@ def read_node(node: Node, requested: Iterable[str] = ()) -> GpuInventory:
     if UNKNOWN_MODEL in models and not node.is_new:
         total.warnings.append(ClusterWarning("gpu-model-unknown"))
     return total
+
+
+def inventory_reader() -> InventoryReader:
+    """`read_node`, but once for all nodes that differ only in name, age and ordinary resources."""
+    known: dict[Hashable, GpuInventory] = {}
+
+    def read(node: Node, requested: Iterable[str]) -> GpuInventory:
+        if node.lists_cards:
+            return read_node(node, requested)
+        labels, allocatable = node.labels | {HOSTNAME: ""}, node.allocatable
+        amounts = {name: (n, allocatable.amount(name)) for name, n in node.capacity.items() if "/" in name}
+        others = [name for name in requested if "/" in name and not amounts.get(name, (0,))[0]]
+        alike = *labels, *labels.values(), *amounts.items(), node.taints, node.dra_resources, node.is_new, *others
+        return known.get(alike) or known.setdefault(alike, read_node(node, others))
+
+    return read
 
 
 def offers_of(node: Node) -> list[AdvertisedGpus]:
@@ -96,8 +114,7 @@ def _names_gpus(capacity: Resources) -> bool:
 
 def has_several_models(node: Node, offers: Iterable[AdvertisedGpus]) -> bool:
     """Only HAMi, Volcano and DRA tell one card's model from another's."""
-    tells = node.hami_register or node.volcano_register or node.devices
-    return bool(tells) and len({offer.kind.model for offer in offers}) > 1
+    return node.lists_cards and len({offer.kind.model for offer in offers}) > 1
 
 
 def gpus_in(requests: Resources) -> int:

@@ -93,9 +93,9 @@ def _state(severities: Iterable[Severity], is_monitored: bool) -> Health:
 
 def node_health(gpus: NodeGpus, samples: Sequence[CardSample], cluster: ClusterState) -> NodeHealth:
     node, offers = gpus.node, [offer for offer in gpus.inventory.offers if offer.capacity]
-    if not offers:
-        return NodeHealth([], {}, {}, frozenset(), is_monitored=False)
-    cards, conditions = monitored_gpus(gpus, samples, cluster), node.bad_conditions
+    cards, conditions = monitored_gpus(gpus, samples, cluster) if offers else (), node.bad_conditions
+    if not offers or not (cards or conditions or any(offer.capacity != offer.allocatable for offer in offers)):
+        return NodeHealth([], {}, {}, frozenset(), is_monitored=bool(offers) and node.monitors_gpus)
     is_down = any(each.severity == "fatal" for each in conditions)
     fatal = [card for card in cards if is_down or any(each.signal.severity == "fatal" for each in card.signals)]
     faults = [*(_of_node(each, gpus, offers) for each in conditions), *_of_cards(cards, gpus, cluster)]

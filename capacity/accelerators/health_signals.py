@@ -42,6 +42,8 @@ class MonitoredGpu(NamedTuple):
 
 
 def monitored_gpus(gpus: NodeGpus, samples: Sequence[CardSample], cluster: ClusterState) -> list[MonitoredGpu]:
+    if not (samples or gpus.node.lists_cards):
+        return []
     listed = [*_from_dra(gpus, samples, cluster), *_from_hami(gpus, samples)]
     return listed or list(_from_dcgm(gpus, samples))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from capacity.accelerators import offers_of, read_node
+from capacity.accelerators import InventoryReader, offers_of, read_node
 from capacity.accelerators.card_sharing import left_on
 from capacity.accelerators.offers import AdvertisedGpus, GpuInventory, GpuKind
 from capacity.accelerators.schemes import dra
@@ -67,10 +67,10 @@ class NodeGpus(NamedTuple):
         return sum(max(share.slots, 0) for share in left.values())
 
 
-def node_gpus(node: Node, cluster: ClusterState) -> NodeGpus:
+def node_gpus(node: Node, cluster: ClusterState, read: InventoryReader = read_node) -> NodeGpus:
     pods = cluster.pods_on(node.name)
     requested = Resources.total([pod.shape.requests for pod in pods])
-    inventory = read_node(node, (name for name, amount in requested.items() if amount))
+    inventory = read(node, [name for name, amount in requested.items() if amount])
     holdings = list(_claimed(inventory, cluster)) if inventory.dra_gpus else []
     if registered := [offer for offer in inventory.offers if offer.cards]:
         holdings += (each for pod in pods for each in _slots_held(pod, registered))

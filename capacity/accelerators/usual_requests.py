@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from fractions import Fraction
 
 from capacity.accelerators.inventory import GpuAllocation
 from capacity.accelerators.offers import GpuKind
@@ -21,7 +20,7 @@ class UsualRequests:
             if pod:
                 holders[kind][pod.shape.requests, count] += 1
         self.by_kind = {
-            kind: Resources({name: int(_lower_median(pods, name)) for name in _LEAST}).max(_LEAST)
+            kind: Resources({name: _lower_median(pods, name) for name in _LEAST}).max(_LEAST)
             for kind, pods in holders.items()
         }
 
@@ -33,10 +32,11 @@ class UsualRequests:
         return {name: free.amount(name) // asked for name, asked in self.per_gpu(kind).items()}
 
 
-def _lower_median(holders: Mapping[tuple[Resources, int], int], name: str) -> Fraction:
+def _lower_median(holders: Mapping[tuple[Resources, int], int], name: str) -> int:
+    """Rounded down."""
     before = (sum(holders.values()) - 1) // 2
-    for per_gpu, pods in sorted((Fraction(asks.amount(name), gpus), pods) for (asks, gpus), pods in holders.items()):
+    for per_gpu, pods in sorted((asks.amount(name) // gpus, pods) for (asks, gpus), pods in holders.items()):
         before -= pods
         if before < 0:
             return per_gpu
-    return Fraction(0)
+    return 0

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from capacity.admission.kueue import QueueBinding
@@ -18,7 +18,7 @@ MOST_COMBINATIONS = 64
 _Usage = Mapping[FlavorResource, int]
 
 
-class _Need(NamedTuple):
+class _Need(Struct, gc=False):
     """Pod sets that share a flavor, what they ask of one resource group, and its flavors that would take them."""
 
     members: Sequence[int]
@@ -26,7 +26,7 @@ class _Need(NamedTuple):
     flavors: Sequence[str]
 
 
-class _Partial(NamedTuple):
+class _Partial(Struct, gc=False):
     chosen: tuple[str, ...]  # A flavor for each need so far.
     usage: _Usage
     checks: Mapping[FlavorResource, QuotaCheck]

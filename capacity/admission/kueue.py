@@ -72,10 +72,10 @@ class QuotaTree:
         for name, node in self._nodes.items():
             self.add_usage(name, {key: quota.reserved.amount(key[1]) for key, quota in node.quotas.items()})
         named = {each.name: each for each in cluster.cluster_queues}
-        self._routes: dict[str, list[QueueBinding]] = defaultdict(list)
+        self._routes: dict[str, dict[str, QueueBinding]] = defaultdict(dict)  # By namespace and LocalQueue.
         for local in cluster.local_queues:
             if queue := named.get(local.cluster_queue):
-                self._routes[local.namespace].append(QueueBinding(local, queue, self._is_selected(local, queue)))
+                self._routes[local.namespace][local.name] = QueueBinding(local, queue, self._is_selected(local, queue))
 
     def clone(self) -> Self:
         other = copy(self)
@@ -133,11 +133,11 @@ class QuotaTree:
         return is_unknown or selects(queue.namespaces, self._cluster.namespace_labels[local.namespace])
 
     def route(self, namespace: str, local_name: str) -> QueueBinding | None:
-        return next((each for each in self._routes.get(namespace, ()) if each.local.name == local_name), None)
+        return self._routes.get(namespace, {}).get(local_name)
 
     def routes(self, namespace: str) -> list[QueueBinding]:
         """One to each ClusterQueue, since two ways into one give no more."""
-        found = sorted(self._routes.get(namespace, ()), key=lambda each: each.is_open)
+        found = sorted(self._routes.get(namespace, {}).values(), key=lambda each: each.is_open)
         return list({each.queue.name: each for each in found}.values())
 
     def limits(self, queue: ClusterQueue) -> Iterator[QuotaLimit]:

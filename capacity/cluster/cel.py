@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -28,7 +28,7 @@ class SelectorError(Exception):
     """An expression that cannot be compiled, or that gives neither true nor false."""
 
 
-def selected(expression: str, devices: Iterable[Device]) -> list[bool]:
+def selected(expression: str, devices: Sequence[Device]) -> list[bool]:
     """Whether each is. Devices that agree in all that the expression reads share one evaluation."""
     reads = _ONE_FIELD.findall(expression)
     if len(reads) != len(_DEVICE.findall(expression)):  # It takes a whole map, and may read any part of that.
@@ -45,7 +45,12 @@ def selected(expression: str, devices: Iterable[Device]) -> list[bool]:
             found = known[key] = is_selected(expression, device)
         return found
 
-    return [*map(passes, devices)]
+    results, last = [], None
+    for device in devices:  # A card's like partitions follow each other, and share their maps.
+        if (alike := (id(device.attributes), id(device.capacity), device.id[0], device.shareable)) != last:
+            last, result = alike, passes(device)
+        results.append(result)
+    return results
 
 
 def is_selected(expression: str, device: Device) -> bool:

@@ -59,6 +59,11 @@ class Node(Struct, frozen=True, gc=False, omit_defaults=True):
         return None
 
     @property
+    def lists_cards(self) -> bool:
+        """Whether DRA, HAMi or Volcano may tell of its GPUs one by one."""
+        return bool(self.devices or self.hami_register or self.volcano_register)
+
+    @property
     def cordoned(self) -> bool:
         return self.unschedulable or CORDON in self.taints
 
@@ -67,7 +72,9 @@ class Node(Struct, frozen=True, gc=False, omit_defaults=True):
         """Whether its capacity is nominal: a virtual kubelet, or Fargate."""
         if self.labels.get("type") == "virtual-kubelet" or self.labels.get(_FARGATE[0]) == _FARGATE[1]:
             return True
-        return any(t.key == "virtual-kubelet.io/provider" or (t.key, t.value) == _FARGATE for t in self.taints)
+        return bool(self.taints) and any(
+            taint.key == "virtual-kubelet.io/provider" or (taint.key, taint.value) == _FARGATE for taint in self.taints
+        )
 
     @property
     def state(self) -> NodeState:

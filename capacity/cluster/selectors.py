@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -68,6 +69,7 @@ def selects(selector: Selector | None, labels: Labels) -> bool:
     return selector is not None and all(need.accepts(labels.get(need.key)) for need in selector)
 
 
+@lru_cache(maxsize=256)
 def describe(selector: Selector | None) -> str:
     return "no selector" if selector is None else ", ".join(map(str, selector)) or "any labels"
 

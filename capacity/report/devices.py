@@ -79,6 +79,8 @@ def device_key(row: DeviceRow) -> str:
 def known_cards(
     stock: NodeGpus, samples: Sequence[CardSample], health: NodeHealth, cluster: ClusterState
 ) -> list[Card]:
+    if not (samples or stock.node.lists_cards):
+        return []
     cards, listed = [], [*_from_dra(stock, cluster, samples), *_from_hami(stock, samples)]
     for row, pods, sample, maybe in listed or _from_dcgm(stock, samples):
         state, weights = health.cards.get(row.id, "unknown"), [*((pod, 1.0) for pod in pods), *maybe]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from capacity.accelerators import InventoryReader, inventory_reader
 from capacity.accelerators.card_samples import samples_by_node
 from capacity.accelerators.health import Fault, node_health
 from capacity.accelerators.inventory import NodeGpus, node_gpus
@@ -40,11 +41,12 @@ def node_figures(snapshot: SchedulerSnapshot, memo: Memo) -> list[NodeFigures]:
     for node, domains in zip(cluster.nodes, domains_of_nodes(snapshot), strict=True):
         pool, own = pools.get(node.name), samples.get(node.name, ())
         nodes[node.name] = _Node(node, pool.name if pool else None, bool(pool and pool.autoscaler), domains, own)
-    return memo.map("nodes", lambda _, each: _figures(each, cluster), nodes, also=lambda each: _on(each, cluster))
+    read = inventory_reader()
+    return memo.map("nodes", lambda _, each: _figures(each, cluster, read), nodes, also=lambda each: _on(each, cluster))
 
 
-def _figures(each: _Node, cluster: ClusterState) -> NodeFigures:
-    gpus = node_gpus(each.node, cluster)
+def _figures(each: _Node, cluster: ClusterState, read: InventoryReader) -> NodeFigures:
+    gpus = node_gpus(each.node, cluster, read)
     health = node_health(gpus, each.samples, cluster)
     row = node_row(gpus, cluster, each.pool, each.domains, health, is_autoscaled=each.is_autoscaled)
     return NodeFigures(row, gpus, gpus.advertised, known_cards(gpus, each.samples, health, cluster), health.faults)

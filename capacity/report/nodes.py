@@ -1,6 +1,7 @@
 """What each node offers, holds and has left. Every other total is a sum of these."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -106,9 +107,8 @@ def node_row(
 
 
 def summed_counts(parts: Iterable[GpuCounts]) -> Resources:
-    return Resources.total(
-        Resources({name: getattr(counts, name) for name in _SUMMED + _OF_HEALTH}) for counts in parts
-    )
+    columns = zip(*map(attrgetter(*_SUMMED, *_OF_HEALTH), parts), strict=True)
+    return Resources(dict(zip(_SUMMED + _OF_HEALTH, map(sum, columns), strict=False)))
 
 
 def _counts(offer: AdvertisedGpus, gpus: NodeGpus, is_open: bool, health: NodeHealth) -> GpuCounts:

@@ -10,7 +10,7 @@ from capacity.admission.admit import smallest
 from capacity.admission.results import Admission, Assignment, Hold
 from capacity.admission.waiting import admit_waiting, workload_of
 from capacity.cluster.queues import QueuedWorkload
-from capacity.resources.names import Number, to_number
+from capacity.resources.names import PODS, Number, to_number
 from capacity.scheduling.causes import GangRoom
 from capacity.scheduling.empty_cluster import EmptyCluster, EmptyFit
 from capacity.scheduling.framework import run_filters
@@ -82,6 +82,7 @@ class QueuedJudge:
         knows_quota = not {*admission.unchecked} & {"LocalQueue", "ClusterQueue", "Queue"} and (
             work.held_by != "quota" or self._snapshot.cluster.has_listed("ResourceQuota")
         )
+        some_fit = too_large and too_large.resource == PODS and too_large.most and len(work.sets) == 1
         is_never = bool(too_large or lasting)
         # What is left changes with every snapshot, and thousands of rows would be stored again.
         passing = (
@@ -97,7 +98,7 @@ class QueuedJudge:
             too_large=too_large,
             over_quota=Excess(over_quota.resource, over_quota.asked or 0, over_quota.most or 0) if over_quota else None,
             flavors=[*dict.fromkeys(name for each in roomy for names in each.flavors for name in names)],
-            reasons=self._reasons(choices) if too_large and work.sets else [],
+            reasons=self._reasons(choices) if too_large and work.sets and not some_fit else [],
             hold=lasting or passing,
             room=None if is_never or passing or admission.is_open_ended else self._room(work, roomy),
             runs_elsewhere=admission.is_remote,
@@ -139,8 +140,9 @@ class QueuedJudge:
             ways = {pod.shape: pod for pod in pods}.values()
             if any(map(self._empty.growth.options, ways)):
                 continue
-            if not any(has_any(run_filters(pod, empty).fits) for pod in ways):
-                outcome = run_filters(pods[0], empty)
+            first, *others = ways
+            outcome = run_filters(first, empty)
+            if not (has_any(outcome.fits) or any(has_any(run_filters(pod, empty).fits) for pod in others)):
                 return reasons_for(outcome, outcome, self._snapshot.nodes)
         return []
 

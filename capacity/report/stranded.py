@@ -97,14 +97,12 @@ def _on_node(node: NodeRow, gpus: NodeGpus, pods: Sequence[Pod], usual: UsualReq
 
 def _excesses(gpus: NodeGpus, pods: Sequence[Pod], usual: UsualRequests) -> list[tuple[Pod, int, Resources]]:
     """Each pod that could be changed, its GPUs, and what it requests beyond the usual for those."""
-    counts: Counter[str] = Counter()
-    due: dict[str, Resources] = defaultdict(Resources)
+    found = {pod.key: (pod, 0, pod.shape.requests) for pod in pods if not pod.is_daemon_or_static}
     for _, pod, kind, count in gpus.holdings:
-        if pod:
-            counts[pod.key] += count
-            due[pod.key] += usual.per_gpu(kind).scale(count)
-    changeable = (pod for pod in pods if not pod.is_daemon_or_static)
-    return [(pod, counts[pod.key], pod.shape.requests.minus_floored(due[pod.key])) for pod in changeable]
+        if pod and pod.key in found:
+            _, held, excess = found[pod.key]
+            found[pod.key] = pod, held + count, excess.minus_floored(usual.per_gpu(kind).scale(count))
+    return [*found.values()]
 
 
 def _changes(

@@ -3,11 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import chain, dropwhile
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from capacity.accelerators import gpus_in
 from capacity.accelerators.inventory import GpuAllocation, shared_devices
@@ -26,13 +28,17 @@ from capacity.scheduling.causes import GangRoom
 from capacity.scheduling.diagnosis import Verdict
 from capacity.scheduling.snapshot import SchedulerSnapshot
 from capacity.scheduling.topology_table import TopologyTable
+from capacity.times import earliest
 
 WorkloadState = Literal["partial", "pending", "queued", "admitted", "running", "terminating"]
 WorkloadVerdict = Literal[Verdict, QueuedVerdict]
 
 WAITING: tuple[WorkloadState, ...] = ("partial", "pending", "queued")
 _LEVELS = ("rack", "block", "zone")
+_Held = tuple[tuple[GpuKind, int], ...]
 _Domains = dict[str, dict[str, tuple[str, ...]]]  # By level and node.
+_node, _node_of_holding, _deadline = attrgetter("node"), attrgetter("pod.node"), attrgetter("deadline")
+_kind_and_count, _shape, _deletion = attrgetter("kind", "gpus"), attrgetter("shape"), attrgetter("deletion_timestamp")
 
 
 class WorkloadGpus(GpuKind, frozen=True, kw_only=True):
@@ -105,7 +111,7 @@ class WorkloadCounts(Struct, frozen=True):
         return sum(self.states.get(state, 0) for state in WAITING)
 
 
-class _Parts(Struct):
+class _Parts(Struct, gc=False):
     """All that a workload's row is made from."""
 
     pods: Sequence[Pod] = ()
@@ -131,9 +137,9 @@ def workload_facts(
     cluster, domains = snapshot.cluster, _domains(snapshot)
     waiting, pods = _waiting(snapshot, pending, backlog), cluster.pods_by_workload
     held, new_held = memo.group("holdings", [each for each in holdings if each.pod], _workload_of_holding)
-    runs, new_runs = memo.group("unfinished runs", [run for run in cluster.runs if not run.finished], _workload_of_run)
+    runs, new_runs = memo.group("telling runs", [*filter(_is_telling, cluster.runs)], _workload_of_run)
     owners = {(each.namespace, each.top_level): each.owner for each in cluster.queued_workloads}
-    shared = shared_devices(cluster)
+    shared, placement = shared_devices(cluster), cache(partial(_placement, domains))
 
     def parts_of(key: Named) -> _Parts | None:
         parts, own_runs = waiting.get(key) or _Parts(pods.get(key, ())), runs.get(key, ())
@@ -142,7 +148,7 @@ def workload_facts(
         else:
             parts.runs = [*dropwhile(lambda run: not run.admitted, own_runs)]
         parts.held, parts.shared_gpus = held.get(key, ()), shared.get(key, 0)
-        parts.placement = _placement(parts.held, domains) if parts.held and domains else ()
+        parts.placement = placement(*map(_node_of_holding, parts.held)) if parts.held and domains else ()
         return parts if parts.pods or parts.pending or parts.queued or parts.runs else None
 
     moved = held if memo.swap("domains", domains) != domains else ()
@@ -154,6 +160,11 @@ def workload_facts(
 def _workload_of_holding(holding: GpuAllocation) -> Named:
     assert holding.pod
     return holding.namespace, holding.pod.top_level
+
+
+def _is_telling(run: Run) -> bool:
+    """Whether it adds anything to what its pods say."""
+    return not run.finished and bool(run.admitted or run.deadline or run.owner or run.workload.queue)
 
 
 def _workload_of_run(run: Run) -> Named:
@@ -187,9 +198,9 @@ def _domains(snapshot: SchedulerSnapshot) -> _Domains:
     return found
 
 
-def _placement(held: Sequence[GpuAllocation], domains: _Domains) -> list[DomainSpan]:
+def _placement(domains: _Domains, *nodes: str) -> list[DomainSpan]:
     """A level is left out if some node lacks its label, as then the count is not known."""
-    nodes, spans = {each.pod.node or "" for each in held if each.pod}, []
+    spans = []
     for level, of_node in domains.items():
         names = [values[-1] for values in {of_node[node] for node in nodes}]
         if all(names):
@@ -202,56 +213,73 @@ class _Rows:
         self._totals: dict[tuple[int, ...], Resources] = {}
 
     def of(self, key: Named, parts: _Parts) -> WorkloadFacts:
-        (namespace, ref), pods, whole = key, parts.pods, parts.whole
+        (namespace, ref), pods, runs = key, parts.pods, parts.runs
         kind, _, name = ref.partition("/")
-        bound = [pod for pod in pods if pod.node]
-        nodes = {pod.node for pod in bound}
-        cause = _cause(parts) if parts.pending or parts.queued else None
-        pending = self._pending(parts) if cause else NOTHING
-        run = parts.runs[-1] if parts.runs else None
-        held = tuple([(each.kind, each.gpus) for each in parts.held]) if parts.held else ()
-        return WorkloadFacts(
+        bound, held = [*filter(_node, pods)], (*map(_kind_and_count, parts.held),)
+        nodes, (gpu_count, gpus) = {*map(_node, bound)}, _gpus(held, ())
+        row = WorkloadFacts(
             namespace=namespace,
             kind=kind,
             name=name,
-            owner=pods[0].owner if pods else parts.owner or (run.owner if run else None),
-            state=_state(pods, bound, parts),
+            owner=pods[0].owner if pods else parts.owner or (runs[-1].owner if runs else None),
+            state="running" if None in map(_deletion, bound) else "terminating" if pods else "admitted",
             pods=len(pods),
-            requested=self._requested(bound),
-            pending=pending,
-            since=_since(bound, parts),
-            verdict=whole.verdict if whole else cause.verdict if cause else None,
-            flagged=whole.room.lasting if whole else cause.flagged if cause else False,
-            stuck=any(pod.stuck for pod in parts.pending) if cause else False,
-            waiting_pods=len(parts.pending) + sum(work.replicas for work in parts.queued) if cause else 0,
-            requested_gpus=sum([gpus for _, gpus in held]) if held else 0,
-            pending_gpus=gpus_in(pending) + parts.claimed_gpus if cause else 0,
-            gpus=_gpus(held, _wanted(parts) if cause else ()) if held or cause else (),
+            requested=bound[0].shape.requests if len(bound) == 1 else self._requested(bound),
+            pending=NOTHING,
+            since=earliest([pod.started or pod.created for pod in bound] or [run.admitted for run in runs]),
+            verdict=None,
+            flagged=False,
+            stuck=False,
+            waiting_pods=0,
+            requested_gpus=gpu_count,
+            pending_gpus=0,
+            gpus=gpus,
             nodes=len(nodes),
             node=bound[0].node if len(nodes) == 1 else None,
             placement=parts.placement,
-            queue=_queue(parts) if run or cause else None,
-            deadline=min([each.deadline for each in parts.runs if each.deadline], default=None) if run else None,
-            pending_pod=cause.name if isinstance(cause, PendingPod) else None,
-            queued_as=f"{cause.kind}/{cause.name}" if isinstance(cause, QueuedDiagnosis) else None,
-            room=whole.room if whole else None,
+            queue=_queue(runs),
+            deadline=earliest(map(_deadline, runs)),
+            pending_pod=None,
+            queued_as=None,
             shared_gpus=parts.shared_gpus,
         )
+        return _while_waiting(row, parts, held) if parts.pending or parts.queued else row
 
     def _requested(self, pods: Sequence[Pod]) -> Resources:
-        if len(pods) == 1:
-            return pods[0].shape.requests
-        shapes = tuple([id(pod.shape) for pod in pods])
+        shapes = (*map(id, map(_shape, pods)),)
         if (total := self._totals.get(shapes)) is None:
             total = self._totals[shapes] = Resources.total([pod.shape.requests for pod in pods])
         return total
 
-    def _pending(self, parts: _Parts) -> Resources:
-        return Resources.total([*(pod.requests for pod in parts.pending), *(work.requests for work in parts.queued)])
+
+def _while_waiting(row: WorkloadFacts, parts: _Parts, held: _Held) -> WorkloadFacts:
+    """`row` tells of the part that runs."""
+    cause, whole = _cause(parts), parts.whole
+    waiting: list[PendingPod | QueuedDiagnosis] = [*parts.pending, *parts.queued]
+    pending = waiting[0].requests if len(waiting) == 1 else Resources.total([each.requests for each in waiting])
+    is_held_back = not parts.pending or any(work.line for work in parts.queued)
+    return replace(
+        row,
+        state="partial" if row.state == "running" else "queued" if is_held_back else "pending",
+        pending=pending,
+        since=earliest([each.since for each in waiting]),
+        verdict=whole.verdict if whole else cause.verdict,
+        flagged=whole.room.lasting if whole else cause.flagged,
+        stuck=any(pod.stuck for pod in parts.pending),
+        waiting_pods=len(parts.pending) + sum(work.replicas for work in parts.queued),
+        pending_gpus=gpus_in(pending) + parts.claimed_gpus,
+        gpus=_gpus(held, _wanted(parts))[1],
+        queue=next((work.queue for work in parts.queued if work.queue and work.held_by != "quota"), row.queue),
+        pending_pod=cause.name if isinstance(cause, PendingPod) else None,
+        queued_as=f"{cause.kind}/{cause.name}" if isinstance(cause, QueuedDiagnosis) else None,
+        room=whole.room if whole else None,
+    )
 
 
 def _cause(parts: _Parts) -> PendingPod | QueuedDiagnosis:
     """What is judged as a group goes before single pods, unless one of those needs somebody to act as badly."""
+    if len(parts.pending) + len(parts.queued) == 1:
+        return (parts.pending or parts.queued)[0]
     pod = min(parts.pending, key=lambda p: urgency(p.verdict, flagged=p.flagged, stuck=p.stuck), default=None)
     work = min(parts.queued, key=lambda each: not each.flagged, default=None)
     if pod and (work is None or pod.flagged or (pod.stuck and not work.flagged)):
@@ -260,37 +288,16 @@ def _cause(parts: _Parts) -> PendingPod | QueuedDiagnosis:
     return work
 
 
-def _state(pods: Sequence[Pod], bound: Sequence[Pod], parts: _Parts) -> WorkloadState:
-    is_running = None in [pod.deletion_timestamp for pod in bound]
-    if not (parts.pending or parts.queued):
-        return "running" if is_running else "terminating" if pods else "admitted"
-    if is_running:
-        return "partial"
-    is_held_back = not parts.pending or any(work.line for work in parts.queued)
-    return "queued" if is_held_back else "pending"
-
-
-def _since(bound: Sequence[Pod], parts: _Parts) -> datetime | None:
-    """Since when it has waited, or else run."""
-    if parts.pending or parts.queued:
-        times = [each.since for each in parts.pending] + [each.since for each in parts.queued]
-    else:
-        times = [pod.started or pod.created for pod in bound] or [run.admitted for run in parts.runs]
-    return min(filter(None, times), default=None)
-
-
-def _queue(parts: _Parts) -> str | None:
-    for work in parts.queued:
-        if work.queue and work.held_by != "quota":
-            return work.queue
-    for run in parts.runs:
+def _queue(runs: Sequence[Run]) -> str | None:
+    for run in runs:
         if run.workload.queue:
             return run.workload.queue.name
     return None
 
 
 @lru_cache(maxsize=1024)  # Thousands of workloads have the same few sizes.
-def _gpus(holdings: tuple[tuple[GpuKind, int], ...], wanted: tuple[WantedGpus, ...]) -> tuple[WorkloadGpus, ...]:
+def _gpus(holdings: _Held, wanted: tuple[WantedGpus, ...]) -> tuple[int, tuple[WorkloadGpus, ...]]:
+    """How many it holds, and its figures by kind."""
     held: Counter[GpuKind] = Counter()
     only: Counter[GpuKind] = Counter()
     flexible: Counter[GpuKind] = Counter()
@@ -299,7 +306,7 @@ def _gpus(holdings: tuple[tuple[GpuKind, int], ...], wanted: tuple[WantedGpus, .
     for each in wanted:
         only[each.kind] += each.only
         flexible[each.kind] += each.flexible
-    return tuple(
+    return held.total(), tuple(
         WorkloadGpus(k.resource, k.model, k.unit, k.profile, requested=held[k], pending=only[k], flexible=flexible[k])
         for k in sorted({*held, *only}, key=lambda kind: (-held[kind], kind.key))
     )

@@ -1,9 +1,9 @@
 """Why a workload has no place on the nodes. Quotas are not looked at."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -13,16 +13,20 @@ from capacity.admission.flavors import ANY_TAINT
 from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.selectors import selects
 from capacity.cluster.workloads import Workload
+from capacity.resources.amounts import NOTHING
 from capacity.resources.names import PODS, is_extended
 from capacity.scheduling.absent_devices import unadvertised_gpus, unhealthy_devices
 from capacity.scheduling.autoscaling import ScaleUp, best_option
 from capacity.scheduling.filters import DEFAULT_FILTERS
+from capacity.scheduling.filters.inter_pod_affinity import anti_affinity_terms_of
 from capacity.scheduling.filters.plugin import FilterPlugin
+from capacity.scheduling.gang import MAX_PER_NODE
 from capacity.scheduling.gang_bounds import GangShortfall, first_shortfall
 from capacity.scheduling.gang_growth import Growth, NewNodeTest
 from capacity.scheduling.gang_parts import parts_of, pods_of, stages_of
 from capacity.scheduling.gang_placement import ClosestDomain, GangPlacement, best_attempt
-from capacity.scheduling.gang_trial import GangTrial, emptied, without_size
+from capacity.scheduling.gang_trial import GangTrial, emptied, needs_only_counting, without_size
+from capacity.scheduling.node_table import UNLIMITED
 from capacity.scheduling.snapshot import SchedulerSnapshot
 from capacity.scheduling.topology_layout import layouts
 from capacity.serialization import digest_of
@@ -108,24 +112,34 @@ def room_key(workload: Workload, snapshot: SchedulerSnapshot) -> Hashable | None
 
     It stands for all that a diagnosis reads of the nodes. None unless placing the workload is a matter of counting.
     """
-    if len(pods := pods_of(workload)) != 1 or not GangTrial.of(pods, snapshot, DEFAULT_FILTERS).is_arithmetic:
+    if len(pods := pods_of(workload)) != 1 or not needs_only_counting(pods[0].shape, snapshot):
         return None
     (first,), (pod,) = workload.pod_sets, pods
     if first.groups > 1 or (first.topology and first.topology.exclusive):
         return None
-    requests, priority = pod.shape.requests, pod.shape.priority
-
-    def room_anywhere() -> Hashable:
-        """Shared by the flavors of one workload."""
-        sized = replace(pod, shape=PodShape(requests, priority=priority, tolerations=ANY_TAINT))
-        views = dict.fromkeys([snapshot, empty := emptied(snapshot), _repaired(workload, empty)])
-        rooms = [GangTrial(view, DEFAULT_FILTERS, True).room(sized).per_node for view in views if view]
-        asked = tuple([(name, amount > 0) for name, amount in requests.items()])
-        return asked, digest_of(np.concatenate(rooms, dtype=np.int16).tobytes())
-
-    room = snapshot.memoize(("room", priority, pod.namespace, *requests.items(), *pod.labels.items()), room_anywhere)
+    requests, view = pod.shape.requests.amounts(), next(snapshot.with_nominated_pods(pod))
+    case = *requests, *map(bool, requests.values()), pod.shape.priority, *anti_affinity_terms_of(pod, view)
+    room_for = snapshot.memoize(("room", case), lambda: _room_digests(workload, pod, snapshot))
     counts = first.count, first.min_count, workload.min_available
-    return without_size(pod.shape), counts, first.topology, first.stages, room
+    return without_size(pod.shape), counts, first.topology, first.stages, case, room_for(*requests.values())
+
+
+def _room_digests(workload: Workload, pod: Pod, snapshot: SchedulerSnapshot) -> Callable[..., str]:
+    """From other amounts of this pod's resources to a name for how many copies each node holds."""
+    anywhere = replace(pod, shape=PodShape(NOTHING, priority=pod.shape.priority, tolerations=ANY_TAINT))
+    views = dict.fromkeys([snapshot, empty := emptied(snapshot), _repaired(workload, empty)])
+    names, sizes = [name for name, amount in pod.shape.requests.items() if amount], set[tuple[int, ...]]()
+    for trial in (GangTrial(view, DEFAULT_FILTERS, True) for view in views if view):
+        among = trial.eligible(anywhere)
+        sizes.update(zip(*(trial.free(name, pod)[among].clip(0).tolist() for name in names), strict=True))
+    free = np.array(sorted(sizes), np.int64).reshape(len(sizes), len(names))  # Nodes with the same count once.
+
+    @lru_cache(maxsize=8)  # For the flavors of one workload.
+    def digest(*amounts: int) -> str:
+        asked = [min(amount, 2 * UNLIMITED) for amount in amounts if amount]
+        return digest_of(np.minimum.reduce(free // asked, axis=1, initial=MAX_PER_NODE).tobytes())
+
+    return digest
 
 
 def _repaired(workload: Workload, empty: SchedulerSnapshot) -> SchedulerSnapshot | None:

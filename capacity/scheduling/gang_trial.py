@@ -43,17 +43,17 @@ class GangTrial:
 
     @classmethod
     def of(cls, pods: Sequence[Pod], snapshot: SchedulerSnapshot, filters: Sequence[FilterPlugin]) -> "GangTrial":
-        is_arithmetic = filters is DEFAULT_FILTERS and all(_needs_only_counting(pod.shape, snapshot) for pod in pods)
+        is_arithmetic = filters is DEFAULT_FILTERS and all(needs_only_counting(pod.shape, snapshot) for pod in pods)
         return cls(snapshot, filters, is_arithmetic)
 
     def room(self, pod: Pod) -> Room:
         if not self.is_arithmetic:
             placer = ReplicaPlacer(pod, self.snapshot, self.filters)
             return Room(placer.room, placer.total, placer.is_coupled)
-        room = self._eligible(pod) * MAX_PER_NODE
+        room = self.eligible(pod) * MAX_PER_NODE
         for resource, asked in pod.shape.requests.items():
             if asked:
-                np.minimum(room, self._free(resource, pod) // min(asked, 2 * UNLIMITED), out=room)
+                np.minimum(room, self.free(resource, pod) // min(asked, 2 * UNLIMITED), out=room)
         return Room(np.maximum(room, 0, out=room))
 
     def copies(self, requests: Resources, pod: Pod, beside: Resources = NOTHING) -> Counts:
@@ -61,7 +61,7 @@ class GangTrial:
         copies = self.snapshot.nodes.zeros() + UNLIMITED
         for resource, asked in requests.items():
             if asked:
-                free = self._free(resource, pod) - min(beside.amount(resource), UNLIMITED)
+                free = self.free(resource, pod) - min(beside.amount(resource), UNLIMITED)
                 is_advertised = self.snapshot.nodes.allocatable(resource) > 0
                 np.minimum(copies, free // min(asked, 2 * UNLIMITED), out=copies, where=is_advertised)
         return np.maximum(copies, 0, out=copies)
@@ -83,11 +83,11 @@ class GangTrial:
     def _view(self, pod: Pod) -> SchedulerSnapshot:
         return next(self.snapshot.with_nominated_pods(pod))
 
-    def _free(self, resource: str, pod: Pod) -> Counts:
+    def free(self, resource: str, pod: Pod) -> Counts:
         free = self.snapshot.memoize(("free", resource, pod.shape.priority), lambda: self._view(pod).free(resource))
         return free - self.taken[resource] if resource in self.taken else free
 
-    def _eligible(self, pod: Pod) -> Mask:
+    def eligible(self, pod: Pod) -> Mask:
         shape = without_size(pod.shape)
         repelled_by = tuple(anti_affinity_terms_of(pod, self._view(pod)))
         return self.snapshot.memoize(
@@ -112,7 +112,7 @@ def assume_copies(snapshot: SchedulerSnapshot, pod: Pod, per_node: Counts) -> No
         snapshot.assume(pod, np.flatnonzero(per_node > copy))
 
 
-def _needs_only_counting(shape: PodShape, snapshot: SchedulerSnapshot) -> bool:
+def needs_only_counting(shape: PodShape, snapshot: SchedulerSnapshot) -> bool:
     if not is_plain(shape) or shape.disks or shape.new_claims:
         return False
     hands_out_devices = snapshot.cluster.device_classes or has_any(snapshot.nodes.flag(is_hami_node))

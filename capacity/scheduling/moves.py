@@ -59,8 +59,8 @@ def with_model(model: str, nodes: NodeTable) -> Mask:
     """Every node, for a pod that holds no GPU and so has no model."""
     if not model:
         return nodes.every()
-    codes, code_of = nodes.by_offers(first_model)
-    same: Mask = codes == code_of.get(model, -1)
+    models = nodes.by_offers(first_model)
+    same: Mask = models.codes == models.code_of.get(model, -1)
     return same
 
 

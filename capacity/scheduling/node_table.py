@@ -1,7 +1,8 @@
 """Nodes as columns, so that a filter judges all of them at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain, groupby
 from operator import is_
@@ -10,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capacity.accelerators import has_several_models, offers_of
+from capacity.accelerators import has_several_models, inventory_reader
 from capacity.accelerators.offers import AdvertisedGpus, GpuKind
-from capacity.cluster.nodes import HOSTNAME, Node, NodeState
+from capacity.cluster.nodes import Node, NodeState
 from capacity.cluster.selectors import NODE_NAME_FIELD, NodeTerm, Requirement, Selector
 from capacity.cluster.taints import CORDON, Taint, Toleration, is_tolerated
 from capacity.memo import Memo
@@ -31,15 +32,22 @@ def has_any(mask: Mask) -> bool:
     return 1 in mask.tobytes()
 
 
-class Domains(NamedTuple):
+@dataclass(frozen=True)
+class Domains:
     """A label's value on each node, as a number. Zero stands for a missing label."""
 
     codes: Counts
     code_of: dict[str | None, int]
 
-    @property
+    @cached_property
     def present(self) -> Mask:
+        """Must not be written to."""
         return self.codes > 0
+
+    def where(self, accepts: Callable[[str | None], bool]) -> Mask:
+        """Each value is tried once."""
+        accepted: Mask = np.array([*map(accepts, self.code_of)], np.bool_)[self.codes]
+        return accepted
 
     def totals(self, per_node: Counts) -> Counts:
         """The sum over each value's nodes; none for the nodes that lack the label."""
@@ -122,9 +130,7 @@ class NodeTable:
         return self._in_state(states).copy()
 
     def _find_in_state(self, states: tuple[NodeState, ...]) -> Mask:
-        codes, code_of = self.grouped(_state)
-        accepted: Mask = np.array([state in states for state in code_of])[codes]
-        return accepted
+        return self.grouped(_state).where(states.__contains__)
 
     def domains(self, label: str) -> Domains:
         return self.grouped(label)
@@ -138,13 +144,13 @@ class NodeTable:
         return _extended(self._base.by_offers(by) if self._base else None, map(by, own))
 
     def _matching_requirement(self, need: Requirement) -> Mask:
-        codes, code_of = self.domains(need.key)
-        if need.operator in ("In", "NotIn"):  # No need to try each of 5,000 host names.
-            accepted = np.full(len(code_of), need.accepts(None))
-            accepted[[code_of[value] for value in need.values if value in code_of]] = need.operator == "In"
-        else:
-            accepted = np.array([need.accepts(value) for value in code_of])
-        matched: Mask = accepted[codes]
+        domains = self.domains(need.key)
+        if need.operator not in ("In", "NotIn"):
+            return domains.where(need.accepts)
+        code_of = domains.code_of  # No need to try each of 5,000 host names.
+        accepted = np.full(len(code_of), need.accepts(None))
+        accepted[[code_of[value] for value in need.values if value in code_of]] = need.operator == "In"
+        matched: Mask = accepted[domains.codes]
         return matched
 
     def selected(self, selector: Selector) -> Mask:
@@ -170,7 +176,8 @@ class NodeTable:
 
     @cached_property
     def offers(self) -> Sequence[Sequence[AdvertisedGpus]]:
-        return [*(self._base.offers if self._base else ()), *_offers_of_each(self._own)]
+        read = inventory_reader()
+        return [*(self._base.offers if self._base else ()), *(read(node, ()).offers for node in self._own)]
 
     @cached_property
     def with_several_models(self) -> Mask:
@@ -210,26 +217,11 @@ class NodeTable:
         return [each for each in found if each.taints]
 
 
-def _offers_of_each(nodes: Iterable[Node]) -> Iterator[Sequence[AdvertisedGpus]]:
-    """Read once for all nodes that differ only in name, age and ordinary resources."""
-    known: dict[Hashable, Sequence[AdvertisedGpus]] = {}
-    for node in nodes:
-        if node.devices or node.hami_register or node.volcano_register:
-            yield offers_of(node)
-            continue
-        labels = node.labels | {HOSTNAME: ""}
-        amounts = [(name, n, node.allocatable.amount(name)) for name, n in node.capacity.items() if "/" in name]
-        alike = *labels, *labels.values(), *amounts, node.taints, node.dra_resources
-        if (offers := known.get(alike)) is None:
-            offers = known[alike] = offers_of(node)
-        yield offers
-
-
 def _extended(before: Domains | None, values: Iterable[str | None]) -> Domains:
-    codes, known = before or Domains(np.zeros(0, dtype=np.int64), {None: 0})
-    code_of = known.copy()
+    before = before or Domains(np.zeros(0, dtype=np.int64), {None: 0})
+    code_of = before.code_of.copy()
     own = [code_of.setdefault(value, len(code_of)) for value in values]
-    return Domains(np.concatenate([codes, np.array(own, dtype=np.int64)]), code_of)
+    return Domains(np.concatenate([before.codes, np.array(own, dtype=np.int64)]), code_of)
 
 
 def _allocatable(node: Node) -> Resources:

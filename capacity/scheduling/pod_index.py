@@ -61,7 +61,7 @@ class PodIndex:
 
     def _amounts_of(self, resource: str) -> Counts:
         distinct = self._table.column(keys.REQUESTS).values
-        return np.array([min(each.amount(resource), UNLIMITED) for each in distinct], dtype=np.int64)
+        return np.array([n if (n := each.amount(resource)) < UNLIMITED else UNLIMITED for each in distinct], np.int64)
 
     @cached_property
     def priority(self) -> Counts:

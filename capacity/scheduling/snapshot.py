@@ -251,7 +251,8 @@ class SchedulerSnapshot:
         return self.per_node(("faulty", resource), among, on_node, local=True)
 
     def count(self, query: PodQuery) -> Counts:
-        return self._sum(each.count(query) for each in self._overlays(local=False))
+        """It is shared, and must not be written to."""
+        return self.memoize(query, lambda: self._sum([self._bound.count(query), self._assumed.count(query)]))
 
     def local_count(self, query: PodQuery) -> Counts:
         return self._sum(each.count(query) for each in self._local)

@@ -101,10 +101,10 @@ def warning_row(warning: ClusterWarning) -> WarningRow:
 
 
 def pending_row(pod: PendingPod, shared: SharedDiagnosis, like: PendingRow | None = None) -> PendingRow:
-    """`like` is the row of a pod with the same diagnosis, whose reasons and fix are worded already."""
+    """`like` is the row of a pod with the same diagnosis, which is worded already."""
     return PendingRow(
         **{name: getattr(pod, name) for name in PendingFacts.__struct_fields__},
-        summary=summary_of(pod, shared),
+        summary=like.summary if like and like.stuck == pod.stuck else summary_of(pod, shared),
         reasons=like.reasons if like else worded_reasons(shared.reasons),
         fix=like.fix if like else worded_fix(shared.fix),
         fitting_nodes=shared.fitting_nodes,
@@ -177,7 +177,7 @@ def build_report(analysis: Analysis, name: str = "default", *, explain: bool = F
         pending=pending,
         queued=queued,
         workloads=[
-            workload_row(facts, pod_named, work_named, starts.of_workload.get(facts.key))
+            workload_row(facts, pod_named, work_named, starts.of_workload.get(facts.key) if facts.verdict else None)
             for facts in analysis.workloads
         ],
         topology=in_tree_order(analysis.topology, analysis.gpus),

@@ -1,6 +1,5 @@
 from collections.abc import Iterator
-
-import numpy as np
+from functools import partial
 
 from capacity.cluster.nodes import Node
 from capacity.cluster.pods import Pod
@@ -10,9 +9,11 @@ from capacity.scheduling.snapshot import SchedulerSnapshot
 
 def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
     for feature in pod.shape.node_features if snapshot.cluster.checks_declared_features else ():
-        codes, code_of = snapshot.nodes.grouped(_declared)
-        lacking = [code for names, code in code_of.items() if feature not in (names or "").split(",")]
-        yield Blocker("node-feature", np.isin(codes, lacking), feature)
+        yield Blocker("node-feature", snapshot.nodes.grouped(_declared).where(partial(_lacks, feature)), feature)
+
+
+def _lacks(feature: str, declared: str | None) -> bool:
+    return feature not in (declared or "").split(",")
 
 
 def _declared(node: Node) -> str:

@@ -91,8 +91,8 @@ def _tally(
 def _fewest_elsewhere(pods: Counts, eligible: Mask) -> Counts:
     """For each domain, the fewest pods in any other eligible one."""
     candidates = np.where(eligible, pods, UNLIMITED)
-    emptiest = int(candidates.argmin())
-    fewest = np.full(len(pods), candidates[emptiest])
-    candidates[emptiest] = UNLIMITED
-    fewest[emptiest] = candidates.min()
+    emptiest = candidates.argmin()
+    fewest = np.empty_like(candidates)
+    fewest[:], candidates[emptiest] = candidates[emptiest], UNLIMITED
+    fewest[emptiest] = candidates[candidates.argmin()]
     return fewest

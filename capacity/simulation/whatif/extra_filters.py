@@ -65,9 +65,8 @@ def _kinds(offers: Sequence[AdvertisedGpus]) -> str:
 
 def _kind_rule(subject: str, wanted: set[str]) -> FilterPlugin:
     def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
-        codes, code_of = snapshot.nodes.by_offers(_kinds)
-        accepted = np.array([not wanted.isdisjoint((keys or "").split("\0")) for keys in code_of])
-        yield Blocker("gpu-model", ~accepted[codes], subject)
+        others = snapshot.nodes.by_offers(_kinds).where(lambda keys: wanted.isdisjoint((keys or "").split("\0")))
+        yield Blocker("gpu-model", others, subject)
 
     return FilterPlugin("GpuModel", blockers)
 
