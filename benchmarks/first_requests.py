@@ -18,7 +18,7 @@ from typing import Any
 from benchmarks.history import INTERVAL, churning
 from capacity.sources.source import Dumps, read_cluster
 from capacity.times import iso
-from capacity.timeseries.time_range import DEFAULT_DAYS
+from capacity.timeseries.time_range import DEFAULT_DAYS, midnight
 from dashboard.startup import prepare
 
 MOST_TIMES_THE_DEMO = 5
@@ -62,7 +62,8 @@ def fill(dump: str, span: timedelta) -> None:
 
     if not (cluster := real_cluster(NAME)).latest:
         ensure_demo()
-        for state in islice(churning(read_cluster(Dumps((dump,))), timezone.now() - 2 * INTERVAL), 3):
+        last = midnight(timezone.now().date()) - INTERVAL  # Usage costs most at the end of a day.
+        for state in islice(churning(read_cluster(Dumps((dump,))), last - 2 * INTERVAL), 3):
             take_snapshot(cluster, lambda _, state=state: state, state.taken_at)  # type: ignore[misc]
         add_a_year_of_series(cluster, INTERVAL)
         add_history(cluster, INTERVAL, span, whole_at=[DAY, 7 * DAY, span / 2, span / 2 + DAY])
