@@ -1,4 +1,4 @@
-"""Adding up spans and waits. Days that have ended are added up once, in blocks, so a month is read from few rows."""
+"""Adding up spans and waits. Time that has passed is added up once, in blocks, so a month is read from few rows."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import msgspec
 from django.core.exceptions import EmptyResultSet
 from django.db import connection, transaction
-from django.db.models import F, Min, Q, QuerySet, Sum, Value
+from django.db.models import F, Max, Min, Q, QuerySet, Sum, Value
 from django.db.models.functions import Greatest, Least
 
 from capacity.checkpoints import with_checkpoints
@@ -17,7 +17,7 @@ from capacity.resources.names import CPU
 from capacity.serialization import to_json
 from capacity.timeseries.chargeback.line_items import LineTotals
 from capacity.timeseries.chargeback.workload_lines import MEASURED, STATED, WorkloadKey
-from capacity.timeseries.time_range import DAY, TimeRange, midnight
+from capacity.timeseries.time_range import HOUR, TimeRange, midnight
 from dashboard.history.bulk import insert, room_to_group
 from dashboard.history.models import Cluster, LedgerDay, UsageDay, WorkloadSpan, WorkloadWait
 from dashboard.history.versions import BATCH
@@ -28,8 +28,9 @@ SUBJECTS: tuple[Subject, ...] = get_args(Subject)
 Totals = defaultdict[WorkloadKey, LineTotals]
 
 _FIGURES = (*STATED, *MEASURED)
-# In days. Each divides the next, so a block is made from 3 shorter ones, and a month takes at most 9.
-_BLOCK_LENGTHS = (1, 3, 9)
+# In hours. Each divides the next, so a block is made from 3 shorter ones, and a month takes at most 9.
+_DAY_LENGTHS = (24, 72, 216)
+_LENGTHS = (*range(1, 24), *_DAY_LENGTHS)
 
 
 class LedgerPart(NamedTuple):
@@ -39,37 +40,51 @@ class LedgerPart(NamedTuple):
     by_owner: bool
 
 
+_PARTS = [LedgerPart(subject, by_owner) for subject in SUBJECTS for by_owner in (False, True)]
+
+
 class _Block(NamedTuple):
+    """Whole days, or else the first hours of one. Waits have no hour, so those take the day's up to the `last_wait`."""
+
     first: date
-    days: int
+    hours: int
+    last_wait: int | None = None
 
     @property
     def period(self) -> TimeRange:
-        return TimeRange(midnight(self.first), midnight(self.first) + self.days * DAY)
+        return TimeRange(midnight(self.first), midnight(self.first) + self.hours * HOUR)
 
 
-def totals_of(cluster: Cluster, period: TimeRange, part: LedgerPart, condition: Q) -> Totals:
+def totals_of(
+    cluster: Cluster, period: TimeRange, part: LedgerPart, condition: Q, last_wait: int | None = None
+) -> Totals:
     """The period must end by the cluster's `recorded` snapshot. Waits are of every day that it touches."""
     own, of_cpu, without_gpus = condition & Q(cluster=cluster), Q(what=CPU), Q(gpu="")
     blocks, rest = _cover(period, _stored_blocks(cluster))
     stored = [
-        UsageDay.objects.filter(own, part=_name_of(part, days), day__in=firsts)
-        for days in _BLOCK_LENGTHS
-        if (firsts := [block.first for block in blocks if block.days == days])
+        UsageDay.objects.filter(own, part=_name_of(part, hours), day__in=firsts)
+        for hours in _LENGTHS
+        if (firsts := [block.first for block in blocks if block.hours == hours])
     ]
     spans = WorkloadSpan.objects.filter(own, of_cpu if part.subject == "cpu" else ~of_cpu)
     waits = WorkloadWait.objects.filter(own, without_gpus if part.subject == "cpu" else ~without_gpus)
+    waits = waits if last_wait is None else waits.filter(pk__lte=last_wait)
     figures = STATED if part.subject == "cpu" else _FIGURES  # The use of CPU is not measured.
     terms = [_terms(rows, figures, F, by_owner=False) for rows in stored]
     terms += (_span_terms(cluster, spans, each, figures, by_owner=part.by_owner) for each in rest)
+    counted = {block.period.end: block for block in blocks if block.last_wait}
     with room_to_group():
         totals = _summed(terms, figures)
         for rows in stored:
             _add_stored_waits(totals, rows)
         for each in rest:
-            _add_waits(totals, waits.filter(day__gte=each.start.date(), day__lt=each.end_day), by_owner=part.by_owner)
-    if blocks and not _stored_blocks(cluster).issuperset(blocks):  # One has just expired, but its later days have not.
-        return totals_of(cluster, period, part, condition)
+            days = waits.filter(day__gte=each.start.date(), day__lt=each.end_day)
+            if before := counted.get(each.start):  # Apart, so that each is found by an index.
+                _add_waits(totals, days.filter(day=before.first, pk__gt=before.last_wait), by_owner=part.by_owner)
+            touched = days.filter(day__gt=before.first) if before else days
+            _add_waits(totals, touched, by_owner=part.by_owner)
+    if blocks and not _stored_blocks(cluster).issuperset(blocks):  # One has just expired, or a longer one has come.
+        return totals_of(cluster, period, part, condition, last_wait)
     return totals
 
 
@@ -78,63 +93,77 @@ def totals_of_spans(cluster: Cluster, spans: QuerySet[WorkloadSpan], period: Tim
 
 
 def add_up_days(cluster: Cluster, oldest: date) -> None:
-    """No snapshot adds to a day before its last."""
+    """And the hours of today that have ended. No snapshot adds to a time before its last."""
     ledger = LedgerDay.objects.filter(series__cluster=cluster, series__level="cluster")
     if not (recorded := cluster.recorded) or not (first := ledger.aggregate(first=Min("day"))["first"]):
         return
     stored = _stored_blocks(cluster)
     start = max(min((block.first for block in stored), default=first), oldest)  # Earlier spans have been deleted.
-    columns = "cluster_id", "day", "part", *WorkloadKey._fields, *_FIGURES, "waits"
-    for block in _blocks_between(start, recorded.taken_at.astimezone(UTC).date()):
+    now = recorded.taken_at.astimezone(UTC)
+    for block in _blocks_between(start, now.date()):
         if block not in stored:
-            rows = [(cluster.pk, block.first.isoformat(), *row) for row in _rows_of(cluster, block)]
-            with transaction.atomic():
-                Cluster.objects.select_for_update().get(pk=cluster.pk)  # Two that added the same block would double it.
-                if block not in _stored_blocks(cluster):
-                    insert(UsageDay._meta.db_table, columns, rows)
+            _store(cluster, block)
+    if now.hour > max((block.hours for block in stored if block.first == now.date()), default=0):
+        waits = WorkloadWait.objects.filter(cluster=cluster, day=now.date())
+        _store(cluster, _Block(now.date(), now.hour, waits.aggregate(last=Max("pk", default=0))["last"]))
+
+
+def _store(cluster: Cluster, block: _Block) -> None:
+    """It takes the place of any first hours that it holds."""
+    columns = "cluster_id", "day", "part", *WorkloadKey._fields, *_FIGURES, "waits"
+    rows = [(cluster.pk, block.first.isoformat(), *row) for row in _rows_of(cluster, block)]
+    shorter = [_name_of(part, hours) for hours in range(1, min(block.hours, 24)) for part in (None, *_PARTS)]
+    with transaction.atomic():
+        Cluster.objects.select_for_update().get(pk=cluster.pk)  # Two that added the same block would double it.
+        if block[:2] not in [each[:2] for each in _stored_blocks(cluster)]:
+            UsageDay.objects.filter(cluster=cluster, day=block.first, part__in=shorter).delete()
+            insert(UsageDay._meta.db_table, columns, rows)
 
 
 def _blocks_between(start: date, end: date) -> Iterator[_Block]:
     """The shortest come first. Their days are fixed by the calendar, so they stay the same as `start` moves on."""
-    for days in _BLOCK_LENGTHS:
-        for ordinal in range(start.toordinal(), end.toordinal() - days + 1):
+    for hours in _DAY_LENGTHS:
+        for ordinal in range(start.toordinal(), end.toordinal() - (days := hours // 24) + 1):
             if not ordinal % days:
-                yield _Block(date.fromordinal(ordinal), days)
+                yield _Block(date.fromordinal(ordinal), hours)
 
 
 def _rows_of(cluster: Cluster, block: _Block) -> Iterator[tuple[object, ...]]:
     # This row says that the block is added up, even if it is empty.
-    yield _name_of(None, block.days), *WorkloadKey("", "", "", ""), *[None] * len(_FIGURES), ""
+    last_wait = "" if block.last_wait is None else str(block.last_wait)
+    yield _name_of(None, block.hours), *WorkloadKey("", "", "", ""), *[None] * len(_FIGURES), last_wait
     for subject in SUBJECTS:
-        workloads = totals_of(cluster, block.period, LedgerPart(subject, by_owner=False), Q())
+        workloads = totals_of(cluster, block.period, LedgerPart(subject, by_owner=False), Q(), block.last_wait)
         of_owner = defaultdict(list)
         for key, each in workloads.items():
             of_owner[key._replace(workload="")].append(each)
         owners = {key: LineTotals.sum(parts) for key, parts in of_owner.items()}
         for by_owner, totals in ((False, workloads), (True, owners)):
-            name = _name_of(LedgerPart(subject, by_owner), block.days)
+            name = _name_of(LedgerPart(subject, by_owner), block.hours)
             for key, each in totals.items():
                 waits = to_json([[*each.waits.items()], [*each.total_waits.items()]]).decode() if each.waits else ""
                 yield name, *key, *map(each.seconds.get, _FIGURES), waits
 
 
-def _name_of(part: LedgerPart | None, days: int) -> str:
+def _name_of(part: LedgerPart | None, hours: int) -> str:
     name = f"{part.subject} by {'owner' if part.by_owner else 'workload'}" if part else ""
-    return name if days == 1 else f"{days} days {name}".strip()
+    length = f"{hours} hours" if hours < 24 else f"{hours // 24} days" if hours > 24 else ""
+    return f"{length} {name}".strip()
 
 
 def _stored_blocks(cluster: Cluster) -> set[_Block]:
-    lengths = {_name_of(None, days): days for days in _BLOCK_LENGTHS}
-    marks = UsageDay.objects.filter(cluster=cluster, part__in=lengths).values_list("day", "part")
-    return {_Block(day, lengths[name]) for day, name in marks}
+    lengths = {_name_of(None, hours): hours for hours in _LENGTHS}
+    marks = UsageDay.objects.filter(cluster=cluster, part__in=lengths).values_list("day", "part", "waits")
+    return {_Block(day, lengths[name], int(last_wait) if last_wait else None) for day, name, last_wait in marks}
 
 
 def _cover(period: TimeRange, stored: Iterable[_Block]) -> tuple[list[_Block], list[TimeRange]]:
     """The longest blocks that lie in the period without overlapping, and the parts of it that they leave."""
     blocks, rest, reached = [], [], period.start
-    for block in sorted(stored, key=lambda block: (block.first, -block.days)):
+    for block in sorted(stored, key=lambda block: (block.first, -block.hours)):
         start, end = block.period
-        if reached <= start and end <= period.end:
+        # What follows a day's first hours brings the rest of its waits.
+        if reached <= start and (end <= period.end if block.last_wait is None else end < period.end):
             blocks.append(block)
             rest.append(TimeRange(reached, start))
             reached = end

@@ -71,9 +71,10 @@ class WorkloadWait(models.Model):
 
 
 class UsageDay(_WorkloadFigures):
-    """The spans and waits of a block of UTC days that have ended, added up by workload and again by owner.
+    """The spans and waits of a block of UTC days or hours that have ended, added up by workload and again by owner.
 
     Figures are multiplied by their seconds. Days without any row here are read from the spans and waits themselves.
+    One row without a key marks each block. For a day's first hours, its `waits` is the id of the last wait counted.
     """
 
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)

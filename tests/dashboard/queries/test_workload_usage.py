@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import msgspec
 import pytest
+from django.db import transaction
 
 from capacity.cluster.measurements import CardSample, GpuSamples
 from capacity.timeseries.chargeback.rows import row_of
@@ -129,7 +130,7 @@ def test_days_that_are_added_up_give_the_same_rows_as_their_spans_and_waits(db, 
         if hours in (18, 45, 54, 72):
             add_up_days(real_cluster("prod"), NOW.date())
     from_days = answers()
-    assert UsageDay.objects.values("day").distinct().count() == 3
+    assert UsageDay.objects.values("day").distinct().count() == 4
     assert any(row.wait_p95 for row in from_days[2]) and any(row.used_gpu_hours for row in from_days[2])
     UsageDay.objects.all().delete()
     assert answers() == from_days
@@ -137,6 +138,30 @@ def test_days_that_are_added_up_give_the_same_rows_as_their_spans_and_waits(db, 
     WorkloadSpan.objects.all().delete()
     WorkloadWait.objects.all().delete()
     assert answers()[2:4] == from_days[2:4]  # Those of whole days.
+
+
+def test_the_hours_of_today_that_are_added_up_give_the_same_rows_as_their_spans_and_waits(store):
+    rng, ranges = random.Random(3), [(-36, 99), (12, 15), (12, 17), (13, 99), (12, 36)]
+
+    def marks():
+        return set(UsageDay.objects.filter(namespace="", part__endswith="hours").values_list("part", flat=True))
+
+    for hours in (10, 12.5, 15, 15.5, 17.25, 17.5, 20, 37):  # Midnight is at 12 and 36.
+        status = {"startTime": at(hours - 0.1)}
+        jobs = [
+            job_pod(f"p{hours}-{n}", f"Job/{rng.choice('ab')}", hours - 1 - rng.random(), gpus=n % 2, status=status)
+            for n in range(4)
+        ]
+        cluster = store(A, TRAIN, SITE, *jobs, hours=hours)
+        if hours in (15, 17.25, 37):
+            add_up_days(cluster, NOW.date())
+            assert marks() == {f"{int(hours - 12) % 24} hours"}
+        with_blocks = [split_rows(cluster, *each) for each in ranges]
+        with transaction.atomic():
+            UsageDay.objects.all().delete()
+            assert [split_rows(cluster, *each) for each in ranges] == with_blocks
+            transaction.set_rollback(True)
+    assert any(row.wait_p95 for row in with_blocks[0][0])
 
 
 @pytest.fixture
