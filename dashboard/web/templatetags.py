@@ -170,6 +170,7 @@ def heading(context: Any, label: str, key: str, numeric: bool = False, about: st
     flipped = key if numeric else f"-{key}"
     return {
         "request": request,
+        "anchor": context.get("anchor", ""),
         "label": label,
         "numeric": numeric,
         "about": TERMS.get(about),

@@ -91,6 +91,7 @@ def usage(request: HttpRequest, view: ClusterView) -> Context:
         "tiles": _lines([row for row in held if row.model][: TILES - 1] + [r for r in held if not r.model], totals),
         "untiled": len([row for row in held if row.model][TILES - 1 :]),
         "table": table,
+        "anchor": "#ranking",  # On a phone, the tiles fill the screen above it.
         "lines": _lines(table.rows, totals, by),
         "currency": found.currency if not of_cpu and settings.USAGE.prices else "",
         "measured": is_measured and not of_cpu,
