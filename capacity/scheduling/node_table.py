@@ -15,6 +15,7 @@ from capacity.accelerators import has_several_models, inventory_reader
 from capacity.accelerators.offers import AdvertisedGpus, GpuKind
 from capacity.cluster.nodes import Node, NodeState
 from capacity.cluster.selectors import NODE_NAME_FIELD, NodeTerm, Requirement, Selector
+from capacity.cluster.tables import Column
 from capacity.cluster.taints import CORDON, Taint, Toleration, is_tolerated
 from capacity.memo import Memo
 from capacity.resources import Resources
@@ -73,6 +74,7 @@ class NodeTable:
         self._every: Mask = np.ones(self.size, dtype=np.bool_)
         cached = lru_cache(CACHED)
         self.amounts: Callable[[Callable[[Node], Resources], str], Counts] = cached(self._amounts)
+        self._sizes = cached(lambda read: Column.by_identity(map(read, nodes)))  # Like nodes share one map.
         self._in_state = cached(self._find_in_state)
         self.flag: Callable[[Callable[[Node], bool]], Mask] = cached(self._flag)
         self.grouped: Callable[[str | Callable[[Node], str]], Domains] = cached(self._grouped)
@@ -119,7 +121,7 @@ class NodeTable:
         return self.amounts(_allocatable, resource)
 
     def _amounts(self, read: Callable[[Node], Resources], resource: str) -> Counts:
-        own = np.array([min(read(node).amount(resource), UNLIMITED) for node in self._own], dtype=np.int64)
+        own = self._sizes(read).numbers(lambda size: min(size.amount(resource), UNLIMITED))
         return np.concatenate([self._base.amounts(read, resource), own]) if self._base else own
 
     def _flag(self, test: Callable[[Node], bool]) -> Mask:

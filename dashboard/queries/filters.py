@@ -249,7 +249,11 @@ class PodFilters(GpuListFilters):
     maps = ("requests",)
 
     def by_kind(self, rows: Rows, name: str, key: str) -> Rows:
-        return super().by_kind(rows.filter(gpus__gt=0), name, key)  # An index finds those.
+        holders = rows.filter(gpus__gt=0)  # An index finds those.
+        if self.form.cleaned_data.get("gpu_kind"):
+            return super().by_kind(holders, name, key)
+        # The column has the first model, and hardly any pod has a second.
+        return holders.filter(Q(model__in=self.models) | Q(Q(data__gpus__1__isnull=False), self.has(self.figure, 0)))
 
     def by_priority(self, rows: Rows, name: str, wanted: bool) -> Rows:
         return _either(rows, Q(data__priority__lt=0), wanted)

@@ -22,7 +22,7 @@ def blockers(pod: Pod, snapshot: SchedulerSnapshot) -> Iterator[Blocker]:
             continue
         if is_extended(resource):
             absent = short & (snapshot.nodes.allocatable(resource) == 0)
-            is_only_claimed = _has_only_claimed_gpus(snapshot) and is_gpu(resource) and absent.all()
+            is_only_claimed = is_gpu(resource) and not has_any(~absent) and _has_only_claimed_gpus(snapshot)
             yield Blocker("claims-only" if is_only_claimed else "not-offered", absent, resource)
             short &= ~absent
         yield Blocker("pod-slots" if resource == PODS else "shortage", short, resource, asked, free)

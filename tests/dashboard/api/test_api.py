@@ -55,6 +55,13 @@ def test_lists_filter_search_and_sort(store, items, api, path, parameters, expec
     assert [row["name"] for row in api(path, **parameters)["results"]] == expected.split()
 
 
+def test_a_pod_with_two_models_is_found_by_either(store, api):
+    both = node("a", gpus=2, extra={"amd.com/gpu": "2"}, labels={"amd.com/gpu.product-name": "MI300X"})
+    store(both, pod("both", "a", gpus=1, extra={"amd.com/gpu": 1}), pod("one", "a", gpus=1), pod("none", "a", cpu=1))
+    for model, expected in (("h100", {"both", "one"}), ("mi300x", {"both"}), ("t4", set())):
+        assert {row["name"] for row in api("pods/", model=model)["results"]} == expected
+
+
 def test_gpus_filter_and_details(store, items, api):
     store(*items)
     assert [row["free"] for row in api("gpus/", model="t4", unit="card")["results"]] == [2]
