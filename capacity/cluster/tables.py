@@ -131,11 +131,12 @@ class Table(Generic[T]):
         self._rows = rows
         self._stored = rows.columns if isinstance(rows, StoredRows) else {}
         self._columns: dict[Key[Any], Column[Any]] = {}
+        self._groups: dict[Key[Any], dict[Any, Sequence[T]]] = defaultdict(dict)  # Those made so far.
         self.first_asked: list[int] = []  # The places of the first rows that were asked for in groups.
         self._came_or_went: list[T] | None = None  # Since an earlier table, if it has one.
 
     def take_columns_of(self, earlier: "Table[T]") -> None:
-        """Only the rows that are not the same object as one of its rows are read."""
+        """And its groups. Only the rows that are not the same object as one of its rows are read."""
         if not earlier._rows:
             return
         was = self._identities.places_in(earlier._identities)
@@ -147,6 +148,10 @@ class Table(Generic[T]):
                 codes = both.codes[old.codes[was]]
                 codes[new] = both.codes[len(old.values) :]
                 self._columns[key] = Column(codes, both.values).renumbered()
+        for key, groups in earlier._groups.items():
+            self._groups[key] = kept = groups.copy()
+            for value in self.changed(key):
+                kept.pop(value, None)
 
     def changed(self, key: Key[V]) -> Iterable[V]:
         """The values of the rows that have come or gone since the earlier table; without one, all values."""
@@ -174,7 +179,7 @@ class Table(Generic[T]):
         """In order of first appearance."""
         column = self.column(key)
         if key in self._stored or self._came_or_went is not None:
-            return _Groups(self, key)
+            return _Groups(self, key, self._groups[key])
         groups: list[list[T]] = [[] for _ in column.values]
         for row, code in zip(self._rows, column.codes.tolist(), strict=True):
             groups[code].append(row)
@@ -184,9 +189,8 @@ class Table(Generic[T]):
 class _Groups(Mapping[V, Sequence[T]]):
     """Makes only the rows of the groups that are asked for."""
 
-    def __init__(self, table: Table[T], key: Key[V]) -> None:
-        self._table, self._key, self._rows_with = table, key, RowsByValue(table.column(key))
-        self._made: dict[V, Sequence[T]] = {}
+    def __init__(self, table: Table[T], key: Key[V], made: dict[V, Sequence[T]]) -> None:
+        self._table, self._key, self._rows_with, self._made = table, key, RowsByValue(table.column(key)), made
         self._codes: dict[V, int] = {}  # Of the first `_read` of the rows that were asked for.
         self._read = 0
 
@@ -197,6 +201,9 @@ class _Groups(Mapping[V, Sequence[T]]):
                 self._table.first_asked += rows.tolist()
             self._made[value] = self._table.at(rows)
         return self._made[value]
+
+    def get(self, value: V, default: Any = None) -> Any:
+        return self._made.get(value) or super().get(value, default)
 
     def _code_of(self, value: V) -> int:
         """A group is mostly wanted for a row of another, as for a node's pod, and then that row has the code."""
