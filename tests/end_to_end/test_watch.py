@@ -7,7 +7,7 @@ import random
 import re
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -203,6 +203,40 @@ def test_a_410_inside_a_200_lists_that_kind_again_as_a_restored_server_does(plan
         assert len(relay.times["/api/v1/nodes"]) == 1
 
 
+def test_a_kind_whose_second_list_fails_is_soon_tried_again(plane):
+    path = "/apis/apps/v1/deployments"
+    plane.create(node("a"))
+    with Relay(plane) as relay, following(relay.kubeconfig) as followed:
+        relay.faults |= {f"{path}?watch": iter([answer(410)]), path: iter([answer(503)] * 2)}
+        relay.cut_watch(f"{path}?watch")
+        until(followed, lambda: followed.cluster(NOW).unreadable_kinds == ("Deployment",), "the list to fail")
+        assert not equals_a_fresh_list(followed, plane).unreadable_kinds
+
+
+def _ends_early(reply, real):
+    time.sleep(0.6)
+    answer(200, b"")(reply, real)
+
+
+def _sends_blank_lines(reply, _):
+    reply.send_response(200)
+    reply.end_headers()
+    with suppress(OSError):
+        for _ in range(100):
+            reply.wfile.write(b"\n")
+            time.sleep(0.1)
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(_ends_early, "early"), (_sends_blank_lines, "in time")])
+def test_a_watch_that_only_looks_alive_is_a_problem(plane, monkeypatch, fault, cause):
+    plane.create(node("a"))
+    with Relay(plane) as relay, following(relay.kubeconfig) as followed:
+        monkeypatch.setattr(watching, "GRACE_SECONDS", 0.5)
+        relay.faults[POD_WATCH] = itertools.repeat(fault)
+        until(followed, lambda: "pods is broken" in followed.problem, "it to be noticed")
+        assert cause in followed.problem
+
+
 def test_a_rotated_token_is_read_again(plane):
     plane.create(node("a"))
     with Relay(plane) as relay:
@@ -231,7 +265,7 @@ def test_a_custom_kind_is_followed_from_its_installation_to_its_removal(plane):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [(answer(200, b'{"kind": "PodList", "items": []}'), "not a Kubernetes watch"), (answer(200, b""), "at once")],
+    [(answer(200, b'{"kind": "PodList", "items": []}'), "not a Kubernetes watch"), (answer(200, b""), "early")],
 )
 def test_a_proxy_that_cannot_watch_leaves_a_list_and_a_warning(plane, fault, cause):
     plane.create(node("a"))

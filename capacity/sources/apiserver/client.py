@@ -162,7 +162,7 @@ def _lines_of(response: urllib3.HTTPResponse, deadline: float) -> Iterator[bytes
         yield from filter(bytes.strip, lines)
         if len(rest) > MOST_LINE_BYTES:
             raise InputError("the reply is not a Kubernetes watch")
-        if not lines and time.monotonic() > deadline:
+        if not any(map(bytes.strip, lines)) and time.monotonic() > deadline:
             raise TimeoutError
     if rest.strip():
         yield rest

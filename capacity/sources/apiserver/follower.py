@@ -21,6 +21,7 @@ DISCOVERY_SECONDS = 10.0
 RELIST_SECONDS = 5.0  # The least between two lists of a kind.
 PATIENCE_SECONDS = 3.0  # A fault that passes sooner is not worth telling.
 MOST_TRIAL_SECONDS = 20.0
+RELIST_RETRIES = 3  # Then the kind waits for the next interval, since a list that hangs holds up all the others.
 
 _WATCHED = [kind for kind in API_RESOURCES if kind.is_watchable]
 
@@ -34,6 +35,7 @@ class Follower:
         self._client, self._memo = Client(log_in), Memo()
         self._watches: dict[ApiResource, Watch] = {}
         self._asked: set[ApiResource] = set()  # Those that were needed when last looked at.
+        self._retries: dict[ApiResource, int] = {}  # Left, for those whose list failed after their watch had ended.
         self._discovered = time.monotonic()
         self._discovery: Future[Collection[str]] | None = None
 
@@ -87,8 +89,12 @@ class Follower:
                 raise InputError(f"{self._client.host}: headroom {_cannot_watch(self._watches[kind])}")
         groups = self._groups_found(must_wait=bool(ended))
         for kind in _WATCHED:
-            is_absent = kind not in self._watches and kind not in self._lister.unread
-            self._bring_up_to_date(kind, is_due=kind in ended or (is_absent and kind.group in groups))
+            is_unread = kind in self._lister.unread
+            is_new = kind not in self._watches and not is_unread and kind.group in groups
+            if is_retry := bool(is_unread and groups and self._retries.get(kind)):
+                self._retries[kind] -= 1
+            self._bring_up_to_date(kind, is_due=kind in ended or is_new or is_retry)
+        self._retries |= dict.fromkeys(ended, RELIST_RETRIES)
         self._apply_events()
 
     def refresh(self) -> None:

@@ -19,6 +19,7 @@ OTHER_SECONDS = 45
 TRIAL_SECONDS = 1
 GRACE_SECONDS = 5.0
 
+_EARLY = 0.9
 _FINAL = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 
 
@@ -104,8 +105,10 @@ class Watch:
         started = time.monotonic()
         for line in self._client.lines(self.served.path, query, seconds + GRACE_SECONDS, self._opened):
             self._take(line)
-        if self._version == query["resourceVersion"] and time.monotonic() - started < TRIAL_SECONDS / 2:
-            raise ApiConnectionError("the server ended the watch at once")
+        # A proxy may well cut the long watches short, but one that cuts the short ones may be holding events back.
+        is_early = time.monotonic() - started < _EARLY * min(seconds, ESSENTIAL_SECONDS)
+        if is_early and self._version == query["resourceVersion"]:
+            raise ApiConnectionError("the server ended the watch early, with no event")
 
     def _opened(self, response: urllib3.HTTPResponse) -> None:
         self._response = response
