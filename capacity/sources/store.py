@@ -2,6 +2,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -43,14 +44,15 @@ class _InOrder:
             self._names[namespace] = names = sorted([name for name, value in named.items() if value is not None])
             self.values += map(named.__getitem__, names)
 
+    @cached_property
+    def _keys(self) -> list[tuple[str, str]]:
+        """Only a watch needs them."""
+        return [(namespace, name) for namespace, names in self._names.items() for name in names]
+
     def put(self, namespace: str, name: str, value: object) -> None:
-        names = self._names.pop(namespace, [])
-        before = sum([len(others) for other, others in self._names.items() if other < namespace])
-        at = bisect_left(names, name)
-        end = at + (names[at : at + 1] == [name])
-        names[at:end], self.values[before + at : before + end] = ([], []) if value is None else ([name], [value])
-        if names:
-            self._names[namespace] = names
+        at = bisect_left(self._keys, key := (namespace, name))
+        span = slice(at, at + (self._keys[at : at + 1] == [key]))
+        self._keys[span], self.values[span] = ([], []) if value is None else ([key], [value])
 
 
 class ObjectStore:
@@ -137,8 +139,8 @@ class ObjectStore:
         if in_order:
             in_order.put(namespace, metadata.name, after[0])
             self._in_order[kind.name] = in_order
-        # Resource maps are equal although one names a zero that the other lacks, as when a device plugin registers.
-        return before != after or (kind.name == "Node" and repr(before) != repr(after))
+        # Resource maps are equal although one names a zero that the other lacks, which matters in all but a pod.
+        return before != after or (kind.name != "Pod" and repr(before) != repr(after))
 
     def forget_unused(self) -> None:
         """The reader remembers what pods share, which would grow for as long as the store lives."""
@@ -203,10 +205,11 @@ class ObjectStore:
         return tuple(self._in_order[kind_name].values)
 
     def _notices(self) -> Iterator[ClusterWarning]:
-        """One for each kind and cause, with the first case as its example."""
+        """One for each kind and cause, with the same example in whatever order they came."""
         for notices in (self._passed_over[name].values() for name in self._found):
             for code, count in Counter(each.code for each in notices).items():
-                yield replace(next(each for each in notices if each.code == code), count=count)
+                example = min((each for each in notices if each.code == code), key=attrgetter("subject"))
+                yield replace(example, count=count)
 
 
 def _as_of(now: datetime, pod: Pod) -> Pod:

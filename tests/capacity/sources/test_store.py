@@ -1,8 +1,11 @@
 import json
 
+import pytest
+
+from benchmarks.clusters import CLUSTERS
 from capacity.kube.registry import RESOURCE_OF_KIND
 from capacity.sources.store import ObjectStore
-from tests.support.add_ons import cluster_queue
+from tests.support.add_ons import cluster_queue, node_pool
 from tests.support.objects import NOW, node, pod
 
 
@@ -35,6 +38,26 @@ def test_shapes_and_labels_are_shared_while_in_use_and_forgotten_after():
     assert first.shape is second.shape and first.labels is second.labels
 
 
-def test_a_resource_that_appears_at_zero_is_a_change():
-    store, with_zero = ObjectStore(), node("a", extra={"example.com/fpga": 0})
-    assert apply(store, node("a")) and apply(store, with_zero) and not apply(store, with_zero)
+@pytest.mark.parametrize(
+    "with_resources",
+    [lambda more: node("a", extra=more), lambda more: node_pool(limits={"cpu": "9"} | more)],
+)
+def test_a_resource_that_appears_at_zero_is_a_change(with_resources):
+    store, with_zero = ObjectStore(), with_resources({"example.com/fpga": "0"})
+    assert apply(store, with_resources({})) and apply(store, with_zero) and not apply(store, with_zero)
+
+
+@pytest.mark.parametrize("name", ["combined", "racks", "gangs", "dra", "namespaces"])
+def test_an_object_that_comes_again_is_no_change(name):
+    store, items = ObjectStore(), CLUSTERS[name](6)
+    for item in items:
+        apply(store, item)
+    assert [item["kind"] for item in items if apply(store, item)] == []
+
+
+def test_the_example_in_a_warning_does_not_depend_on_the_order_of_events():
+    bad, stores = [node_pool(name, limits={"cpu": "lots"}) for name in "ab"], [ObjectStore(), ObjectStore()]
+    for store, items in zip(stores, (bad, bad[::-1]), strict=True):
+        for item in items:
+            apply(store, item)
+    assert stores[0].cluster(NOW).notices == stores[1].cluster(NOW).notices != ()
