@@ -55,7 +55,7 @@ def read_node(node: Node, requested: Iterable[str] = ()) -> GpuInventory:
 
 
 def inventory_reader() -> InventoryReader:
-    """`read_node`, but once for all nodes that differ only in name, age and ordinary resources."""
+    """`read_node`, but nodes that differ only in name and ordinary resources share one result. Do not change it."""
     known: dict[Hashable, GpuInventory] = {}
 
     def read(node: Node, requested: Iterable[str]) -> GpuInventory:

@@ -82,6 +82,7 @@ class QueuedJudge:
         knows_quota = not {*admission.unchecked} & {"LocalQueue", "ClusterQueue", "Queue"} and (
             work.held_by != "quota" or self._snapshot.cluster.has_listed("ResourceQuota")
         )
+        # Then the pod has a node, and only their number is at fault.
         some_fit = too_large and too_large.resource == PODS and too_large.most and len(work.sets) == 1
         is_never = bool(too_large or lasting)
         # What is left changes with every snapshot, and thousands of rows would be stored again.

@@ -132,7 +132,7 @@ def _room_digests(workload: Workload, pod: Pod, snapshot: SchedulerSnapshot) -> 
     for trial in (GangTrial(view, DEFAULT_FILTERS, True) for view in views if view):
         among = trial.eligible(anywhere)
         sizes.update(zip(*(trial.free(name, pod)[among].clip(0).tolist() for name in names), strict=True))
-    free = np.array(sorted(sizes), np.int64).reshape(len(sizes), len(names))  # Nodes with the same count once.
+    free = np.array(sorted(sizes), np.int64).reshape(len(sizes), len(names))  # A row for each distinct node.
 
     @lru_cache(maxsize=8)  # For the flavors of one workload.
     def digest(*amounts: int) -> str:

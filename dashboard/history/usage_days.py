@@ -72,7 +72,7 @@ def totals_of(
     figures = STATED if part.subject == "cpu" else _FIGURES  # The use of CPU is not measured.
     terms = [_terms(rows, figures, F, by_owner=False) for rows in stored]
     terms += (_span_terms(cluster, spans, each, figures, by_owner=part.by_owner) for each in rest)
-    counted = {block.period.end: block for block in blocks if block.last_wait}
+    counted = {block.period.end: block for block in blocks if block.last_wait is not None}
     with room_to_group():
         totals = _summed(terms, figures)
         for rows in stored:
@@ -93,7 +93,7 @@ def totals_of_spans(cluster: Cluster, spans: QuerySet[WorkloadSpan], period: Tim
 
 
 def add_up_days(cluster: Cluster, oldest: date) -> None:
-    """And the hours of today that have ended. No snapshot adds to a time before its last."""
+    """The days that have ended, and those hours of today. No snapshot adds to a time before its last."""
     ledger = LedgerDay.objects.filter(series__cluster=cluster, series__level="cluster")
     if not (recorded := cluster.recorded) or not (first := ledger.aggregate(first=Min("day"))["first"]):
         return
@@ -115,7 +115,7 @@ def _store(cluster: Cluster, block: _Block) -> None:
     shorter = [_name_of(part, hours) for hours in range(1, min(block.hours, 24)) for part in (None, *_PARTS)]
     with transaction.atomic():
         Cluster.objects.select_for_update().get(pk=cluster.pk)  # Two that added the same block would double it.
-        if block[:2] not in [each[:2] for each in _stored_blocks(cluster)]:
+        if block.period not in [each.period for each in _stored_blocks(cluster)]:
             UsageDay.objects.filter(cluster=cluster, day=block.first, part__in=shorter).delete()
             insert(UsageDay._meta.db_table, columns, rows)
 

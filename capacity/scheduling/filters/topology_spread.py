@@ -93,6 +93,7 @@ def _fewest_elsewhere(pods: Counts, eligible: Mask) -> Counts:
     candidates = np.where(eligible, pods, UNLIMITED)
     emptiest = candidates.argmin()
     fewest = np.empty_like(candidates)
-    fewest[:], candidates[emptiest] = candidates[emptiest], UNLIMITED
+    fewest[:] = candidates[emptiest]
+    candidates[emptiest] = UNLIMITED
     fewest[emptiest] = candidates[candidates.argmin()]
     return fewest
