@@ -1,34 +1,42 @@
 """The points of a series' chart. A year has thousands, so only those that will be drawn are read whole."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 from django.db.models import Case, F, Func, OuterRef, QuerySet, Subquery, TextField, Value, When
 from django.db.models.fields.json import KeyTransform
-from django.db.models.functions import Coalesce
+from django.db.models.functions import Cast, Coalesce, Concat
 from django.db.models.lookups import IsNull
 
-from capacity.timeseries.sample import EMPTY
+from capacity.timeseries.sample import EMPTY, Rollup, Sample
 from capacity.timeseries.trend_points import DEMAND, NO_DEMAND, TrendPoint, places_kept, trend_point
 from dashboard.history.models import Point
 
 _IS_GAP = IsNull(F("values"), True)
+_decode: Callable[[str], Sample | tuple[Rollup]] = msgspec.json.Decoder(Sample | tuple[Rollup]).decode
 
 
 def trend_points(axis: QuerySet[Point], resource: str, series: Sequence[int]) -> list[TrendPoint]:
     """One for each of the `axis`. The `series` are those of `trend_point`, by number; one may lack any point."""
     distinct = list(dict.fromkeys(series))
-    columns = [
-        Subquery(points.values(column)[:1])
-        for each in distinct
-        for points, column in ((_until(each).filter(time=OuterRef("time")), "folded"), (_until(each), "values"))
-    ]
-    places, points = [2 * distinct.index(each) for each in series], []
-    for time, is_gap, *found in axis.values_list("time", _IS_GAP, *columns):
-        samples = (found[at].tightest if found[at] else found[at + 1] or EMPTY for at in places)
-        points.append(TrendPoint(time) if is_gap else trend_point(time, resource, *samples))
+    places, points = [*map(distinct.index, series)], []
+    for time, is_gap, *texts in axis.values_list("time", _IS_GAP, *map(_sample_text, distinct)):
+        samples = [*map(_sample_in, texts)]
+        points.append(TrendPoint(time) if is_gap else trend_point(time, resource, *map(samples.__getitem__, places)))
     return points
+
+
+def _sample_text(series: int) -> Subquery:
+    """A point's `values`, or else its `folded` figures in brackets. One search finds either."""
+    folded = Concat(Value("["), Cast("folded", TextField()), Value("]"), output_field=TextField())
+    is_folded = When(time=OuterRef("time"), folded__isnull=False, then=folded)
+    return Subquery(_until(series).values(text=Case(is_folded, default=Cast("values", TextField())))[:1])
+
+
+def _sample_in(text: str | None) -> Sample:
+    found = _decode(text) if text else EMPTY
+    return found[0].tightest if isinstance(found, tuple) else found
 
 
 def thinned(axis: QuerySet[Point], resource: str, series: int, limit: int) -> QuerySet[Point]:
