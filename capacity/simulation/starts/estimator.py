@@ -31,6 +31,7 @@ LOOK_BACK, MOST_RUNS = timedelta(days=28), 5000  # Of finished runs.
 
 # The effort grows with the cluster, as a snapshot's own does. It is counted and not timed, so that answers repeat.
 _LEAST_STEPS, _STEPS_PER_OBJECT = 160_000, 10
+_MOST_STEPS_OF_A_QUERY = 600_000  # Somebody waits for the page. It binds from about 100,000 pods on.
 _LONGEST = 365 * 86_400
 _GRAINS = (1800, 60), (3 * 3600, 300), (86_400, 900), (math.inf, 3600)  # Up to this wait, times are multiples of that.
 _LIKELY = 0.4  # The share of trials in which one run's end must be what work waits for.
@@ -147,11 +148,13 @@ class StartEstimator:
         fronts_first = [work for row in zip_longest(*lines) for work in row if work]
         simulated = sorted(fronts_first[:MOST_SIMULATED], key=lambda work: work.since)
         moment, holding = self._moment(simulated, given)
-        # If some are left out, all the others are needed to tell how fast their line moves.
-        watched = [at for at, work in enumerate(simulated) if work.key in wanted or len(simulated) < len(fronts_first)]
+        # If wanted work is left out, all the rest of its line is needed to tell how fast that moves.
+        left_out = {(work.line, work.is_admitted) for work in fronts_first[MOST_SIMULATED:] if work.key in wanted}
+        watched = [at for at, w in enumerate(simulated) if w.key in wanted or (w.line, w.is_admitted) in left_out]
         # No trial need go on for work that no run's end would help.
         watched = [at for at in watched if self.model.vacated.allocation_for(moment.waiters[at].needs)]
         most_steps = self._most_steps * (1 + 2 * self.track_record.simulation_weight) / 5  # Less if it counts for less.
+        most_steps = min(most_steps, _MOST_STEPS_OF_A_QUERY) if given else most_steps
         waits, after, _ = moment.simulate(watched, MOST_TRIALS if watched else 1, most_steps)
         count, keys = waits.shape[1], [simulated[at].key for at in watched]
         trials = {work.key: np.full(count, math.inf) for work in simulated} | dict(zip(keys, waits, strict=True))
