@@ -1,7 +1,7 @@
 """GPUs that a DRA driver lists one by one. A row's `resource` is the extended one that they serve, or the driver."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from sys import intern
 
@@ -52,9 +52,19 @@ _kind = lru_cache(maxsize=1024)(
 )  # A node that cuts its cards on demand lists hundreds of devices, of few kinds.
 
 
-def _card_of(device: Device) -> object:
+def _unlike(devices: Iterable[Device]) -> Iterable[Device]:
+    """One of those that share their attributes."""
+    return {id(device.attributes): device for device in devices}.values()
+
+
+def _count_cards(devices: Sequence[Device]) -> int:
+    names = {id(device.attributes): _card_of(device) for device in _unlike(devices)}
+    return len({names[id(device.attributes)] or device.id for device in devices})
+
+
+def _card_of(device: Device) -> str:
     parent = device.text("pciAddr") if device.text("type") == _AMD_PARTITION else device.text("parentUUID")
-    return parent or device.text("uuid") or device.id
+    return parent or device.text("uuid")
 
 
 def id_of(device: Device) -> str:
@@ -64,7 +74,7 @@ def id_of(device: Device) -> str:
 def gpus_of(node: Node) -> list[tuple[Device, GpuKind]]:
     """A card that is also listed for passing through to a virtual machine is one GPU, not two."""
     own = node.devices
-    if any(device.text("type") == "vfio" for device in own):
+    if any(device.text("type") == "vfio" for device in _unlike(own)):
         uuids = {device.text("uuid") for device in own if device.text("type") != "vfio"}
         own = tuple(each for each in own if each.text("type") != "vfio" or each.text("uuid") not in uuids)
     return [(device, kind) for device, kind in zip(own, kinds_of(own), strict=True) if kind]
@@ -118,4 +128,4 @@ def read(node: Node) -> GpuInventory:
             DeviceUse().most_at_once(devices, _WHATEVER_TAINTS) if any(x.counters for x in devices) else len(devices)
         )
         offers.append(AdvertisedGpus(kind, count, count, claimed=True, devices=tuple(devices)))
-    return GpuInventory(offers, len({_card_of(device) for device, _ in gpus}), dra_gpus=gpus)
+    return GpuInventory(offers, _count_cards([device for device, _ in gpus]), dra_gpus=gpus)
