@@ -137,7 +137,7 @@ def workload_facts(
     cluster, domains = snapshot.cluster, _domains(snapshot)
     waiting, pods = _waiting(snapshot, pending, backlog), cluster.pods_by_workload
     held, new_held = memo.group("holdings", [each for each in holdings if each.pod], _workload_of_holding)
-    runs, new_runs = memo.group("telling runs", [*filter(_is_telling, cluster.runs)], _workload_of_run)
+    runs, new_runs = memo.group("runs by workload", [*filter(_adds_to_pods, cluster.runs)], _workload_of_run)
     owners = {(each.namespace, each.top_level): each.owner for each in cluster.queued_workloads}
     shared, placement = shared_devices(cluster), cache(partial(_placement, domains))
 
@@ -162,8 +162,8 @@ def _workload_of_holding(holding: GpuAllocation) -> Named:
     return holding.namespace, holding.pod.top_level
 
 
-def _is_telling(run: Run) -> bool:
-    """Whether it adds anything to what its pods say."""
+def _adds_to_pods(run: Run) -> bool:
+    """Whether the run is unfinished, and has anything for its workload's row that its pods lack."""
     return not run.finished and bool(run.admitted or run.deadline or run.owner or run.workload.queue)
 
 

@@ -125,7 +125,7 @@ def room_key(workload: Workload, snapshot: SchedulerSnapshot) -> Hashable | None
 
 
 def _room_digests(workload: Workload, pod: Pod, snapshot: SchedulerSnapshot) -> Callable[..., str]:
-    """From other amounts of this pod's resources to a name for how many copies each node holds."""
+    """Its result maps other amounts of this pod's requests to a digest of how many such pods each node holds."""
     anywhere = replace(pod, shape=PodShape(NOTHING, priority=pod.shape.priority, tolerations=ANY_TAINT))
     views = dict.fromkeys([snapshot, empty := emptied(snapshot), _repaired(workload, empty)])
     names, sizes = [name for name, amount in pod.shape.requests.items() if amount], set[tuple[int, ...]]()

@@ -93,7 +93,7 @@ def totals_of_spans(cluster: Cluster, spans: QuerySet[WorkloadSpan], period: Tim
 
 
 def add_up_days(cluster: Cluster, oldest: date) -> None:
-    """The days that have ended, and those hours of today. No snapshot adds to a time before its last."""
+    """Adds up the days that have ended, and today's hours that have. No later snapshot changes them."""
     ledger = LedgerDay.objects.filter(series__cluster=cluster, series__level="cluster")
     if not (recorded := cluster.recorded) or not (first := ledger.aggregate(first=Min("day"))["first"]):
         return

@@ -19,7 +19,7 @@ OTHER_SECONDS = 45
 TRIAL_SECONDS = 1
 GRACE_SECONDS = 5.0
 
-_EARLY = 0.9
+_EARLY = 0.9  # A watch that lasts less than this share of its timeout has ended early.
 _FINAL = (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.GONE)
 
 
