@@ -207,7 +207,9 @@ def test_a_kind_whose_second_list_fails_is_soon_tried_again(plane):
     path = "/apis/apps/v1/deployments"
     plane.create(node("a"))
     with Relay(plane) as relay, following(relay.kubeconfig) as followed:
-        relay.faults |= {f"{path}?watch": iter([answer(410)]), path: iter([answer(503)] * 2)}
+        # Until the second list, since a single 410 may go to the very connection that is being cut.
+        gone = itertools.takewhile(lambda _: len(relay.times[path]) == 1, itertools.repeat(answer(410)))
+        relay.faults |= {path: iter([answer(503)] * 2), f"{path}?watch": gone}
         relay.cut_watch(f"{path}?watch")
         until(followed, lambda: followed.cluster(NOW).unreadable_kinds == ("Deployment",), "the list to fail")
         assert not equals_a_fresh_list(followed, plane).unreadable_kinds
