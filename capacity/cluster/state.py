@@ -189,10 +189,15 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
         """`ref` is a `Kind/name` anywhere in their chain of owners."""
         return [pod for pod in self.pods_by_namespace.get(namespace, ()) if pod.belongs_to(ref)]
 
+    @property
+    def namespaces_with_pods(self) -> set[str]:
+        """Finished ones count."""
+        return {*self.pod_table.column(keys.NAMESPACE).values, *self.finished_pods}
+
     @cached_property
     def namespace_labels(self) -> Mapping[str, dict[str, str]]:
         """Every namespace that anything names, in order."""
-        names = {*self.pods_by_namespace, *self.finished_pods}
+        names = self.namespaces_with_pods
         names |= {each.namespace for each in self.quotas} | {each.namespace for each in self.limit_ranges}
         names |= {each.namespace for each in self.device_claims}
         names |= {each.namespace for each in self.local_queues} | {each.namespace for each in self.queued_workloads}

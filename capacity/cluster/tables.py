@@ -69,6 +69,9 @@ class Column(Generic[V]):
     def in_use(self) -> list[V]:
         return [self.values[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
 
+    def counts(self) -> dict[V, int]:
+        return dict(zip(self.values, np.bincount(self.codes, minlength=len(self.values)).tolist(), strict=True))
+
     def numbers(self, read: Callable[[V], int] = int) -> NDArray[np.int64]:  # type: ignore[assignment]
         return np.fromiter(map(read, self.values), np.int64)[self.codes]
 

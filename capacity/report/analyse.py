@@ -136,18 +136,19 @@ def analyse(
         pending_analysis = diagnose_pending(as_scheduled, kinds, backlog.pod_holds, fixes)
         obtainable = ObtainableGpus(snapshot, kinds, usual := UsualRequests(holdings))
         stranded = stranded_gpus(nodes, stocks, usual, cluster, memo)
+        workloads = workload_facts(snapshot, holdings, pending_analysis, backlog, memo)
         return Analysis(
             cluster=cluster,
             totals=replace(_totals(cluster, nodes, pending_analysis, backlog), faults=len(faults)),
             gpus=gpu_rows(cluster, nodes, holdings, pending_analysis, backlog, stranded, node_pods),
             topology=list(topology_rows(snapshot, nodes, node_pods)),
-            namespaces=namespace_uses(snapshot, nodes, holdings, pending_analysis, backlog, obtainable),
+            namespaces=namespace_uses(snapshot, nodes, holdings, pending_analysis, backlog, obtainable, workloads),
             placements=obtainable.placements,
             nodes=nodes,
             holdings=holdings,
             pending_analysis=pending_analysis,
             backlog=backlog,
-            workloads=workload_facts(snapshot, holdings, pending_analysis, backlog, memo),
+            workloads=workloads,
             starts=estimate_starts(snapshot, backlog, pending_analysis, past) if past else Starts(),
             pools=[pool_row(pool, named) for pool in snapshot.index.pools],
             sizes=[size for pool in snapshot.index.pools for size in pool.seen],

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct, field
@@ -10,7 +12,9 @@ from capacity.accelerators.inventory import GpuAllocation
 from capacity.accelerators.offers import GpuKind
 from capacity.accelerators.schemes import dra
 from capacity.admission.resource_quota import QuotaUsage
+from capacity.cluster import keys
 from capacity.cluster.dra import CLASS_QUOTA_SUFFIX
+from capacity.cluster.state import ClusterState
 from capacity.cluster.taints import is_tolerated
 from capacity.report.budgets import Share, budget_of
 from capacity.report.gpus import GpuRow
@@ -19,6 +23,7 @@ from capacity.report.pending import PendingAnalysis, nodes_by_kind, waiting_requ
 from capacity.report.queued import Backlog, queued_requests
 from capacity.report.queues import QueueRow, queue_borrowable, queue_left, queue_rows
 from capacity.report.utilization import UseSummary, Utilization
+from capacity.report.workloads import WorkloadFacts
 from capacity.resources import Resources
 from capacity.resources.amounts import NOTHING
 from capacity.resources.names import CPU, MEMORY, Number, to_number
@@ -114,8 +119,10 @@ def namespace_uses(
     pending_analysis: PendingAnalysis,
     backlog: Backlog,
     obtainable: ObtainableGpus,
+    workloads: Sequence[WorkloadFacts],
 ) -> list[NamespaceRequests]:
-    cluster, real = snapshot.cluster, {node.name for node in nodes if not node.virtual}
+    cluster, requested = snapshot.cluster, _requested(snapshot.cluster, nodes, workloads)
+    pods = cluster.pod_table.column(keys.NAMESPACE).counts()
     kinds = nodes_by_kind(nodes) if cluster.local_queues or cluster.volcano_queues or cluster.kai_queues else {}
     fences = {
         taint
@@ -138,18 +145,18 @@ def namespace_uses(
 
     uses = []
     for name in cluster.namespace_labels:
-        pods = cluster.pods_by_namespace.get(name, ())
         queues = list(queue_rows(name, snapshot, kinds))
         flavors = [flavor for row in queues if (flavor := snapshot.index.quotas.flavor_matcher.flavors.get(row.flavor))]
-        own = {each for shape in {pod.shape for pod in pods} for each in shape.tolerations} if fences else set()
+        shapes = {pod.shape for pod in cluster.pods_by_namespace.get(name, ())} if fences else ()
+        own = {each for shape in shapes for each in shape.tolerations}
         tolerations = own.union(*(flavor.tolerations for flavor in flavors))
         tightest = _tightest(snapshot.index.quotas.resource_quotas.usage(name))
         uses.append(
             NamespaceRequests(
                 name=name,
-                pods=len(pods),
+                pods=pods.get(name, 0),
                 pending_pods=len(waiting[name]),
-                requested=Resources.total([pod.shape.requests for pod in pods if pod.node in real]),
+                requested=requested.get(name, NOTHING),
                 pending=Resources.total(pod.requests for pod in waiting[name]),
                 waiting=waiting_requests(waiting[name]),
                 quota=Resources({each.line.resource: each.line.hard for each in tightest}) if known else None,
@@ -166,6 +173,20 @@ def namespace_uses(
             )
         )
     return uses
+
+
+def _requested(
+    cluster: ClusterState, nodes: Sequence[NodeRow], workloads: Sequence[WorkloadFacts]
+) -> dict[str, Resources]:
+    """By namespace, on real nodes. Its workloads have the sums already, unless some of their pods are elsewhere."""
+    in_namespaces = groupby(workloads, attrgetter("namespace"))
+    totals = {name: Resources.total([each.requested for each in own]) for name, own in in_namespaces}
+    real = {node.name for node in nodes if not node.virtual}
+    elsewhere = [*cluster.orphans, *(pod for node in nodes if node.virtual for pod in cluster.pods_on(node.name))]
+    for name in {pod.namespace for pod in elsewhere}:
+        pods = cluster.pods_by_namespace[name]
+        totals[name] = Resources.total([pod.shape.requests for pod in pods if pod.node in real])
+    return totals
 
 
 def _by_namespace(counts: Iterable[tuple[tuple[str, GpuKind], int]]) -> dict[str, Counter[GpuKind]]:

@@ -243,7 +243,7 @@ def _evident_kind(raw: bytes | Raw) -> str:
 
 
 def _missing_pods(cluster: ClusterState) -> Iterator[ClusterWarning]:
-    with_pods = {*cluster.pods_by_namespace, *cluster.finished_pods}
+    with_pods = cluster.namespaces_with_pods
     if not with_pods:
         yield ClusterWarning("no-pods")
         return

@@ -84,9 +84,12 @@ def _of_objects(objects: Mapping[Key, OwnerObject], resolver: OwnerResolver) -> 
 
 
 def _first_with_devices(pods: Iterable[Pod]) -> Pod | None:
+    without = None  # Replicas share a shape.
     for pod in pods:
-        if _asks_for_devices(pod.shape) and not pod.is_daemon_or_static:
-            return pod
+        if pod.shape is not without and not pod.is_daemon_or_static:
+            if _asks_for_devices(pod.shape):
+                return pod
+            without = pod.shape
     return None
 
 

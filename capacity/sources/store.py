@@ -180,13 +180,16 @@ class ObjectStore:
         # In a fixed order, so that the order in which objects came makes no difference.
         owners = {key: each for kind in API_RESOURCES for key, each in sorted(self._owners.get(kind, {}).items())}
         resolver = OwnerResolver(owners, pods, self._owner_labels, memo)
-        pods = self._in_order["Pod"].values = resolver.pods()  # So that next time they are the same objects.
-        pods = [_as_of(taken_at, pod) if pod.protected_until else pod for pod in pods]
-        finished = Counter([pod.namespace for pod in pods if pod.phase in FINISHED])
+        self._in_order["Pod"].values = resolver.pods()  # So that next time they are the same objects.
+        pods = self._kept("Pod")
+        unusual = [pod for pod in pods if pod.protected_until or pod.phase in FINISHED]
+        if any(pod.protected_until for pod in unusual):
+            pods = tuple([_as_of(taken_at, pod) for pod in pods])
+        finished = Counter([pod.namespace for pod in unusual if pod.finished])
         groups = (each.group for kind in queued_workloads.POD_GROUPS for each in self._kept(kind))
         cluster = ClusterState(
             taken_at=taken_at,
-            pods=tuple([pod for pod in pods if not pod.finished] if finished else pods),
+            pods=tuple([pod for pod in pods if not pod.finished]) if finished else pods,
             finished_pods=dict(finished),
             runs=runs_in(owners, pods, resolver, groups, memo),
             multi_node_devices=tuple(on_node[""]),
