@@ -13,7 +13,7 @@ from capacity.resources.names import Number
 
 T = TypeVar("T")
 
-_ROWS_AT_ONCE = 500
+_ROWS_AT_ONCE = 50  # Their text stays in the processor's cache.
 
 
 def encode_hook(value: object) -> object:

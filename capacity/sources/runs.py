@@ -9,7 +9,7 @@ from operator import attrgetter, itemgetter
 
 from msgspec import Struct
 
-from capacity.cluster.pods import Pod, PodShape
+from capacity.cluster.pods import FINISHED, Pod, PodShape
 from capacity.cluster.queues import PodGroup
 from capacity.cluster.runs import Run, RunOutcome
 from capacity.cluster.workloads import MAIN, PodSet, QueueName, Workload
@@ -51,14 +51,16 @@ def runs_in(
     queues = {(each.namespace, each.name): QueueName(each.scheduler, each.queue) for each in groups}
     of_objects, (members, changed) = _of_objects(objects, resolver), memo.group("pods by run", pods, run_key_of)
 
-    def parts_of(key: Key) -> _Parts | None:
+    def parts_of(key: Key) -> _Parts | Pod | None:
         (namespace, _), own = key, members.get(key, ())
         if parts := of_objects.get(key):
             parts.person = resolver.person(namespace, parts.top_level)
-        elif pod := _first_with_devices(own):
-            parts = _Parts(pod.top_level, person=pod.owner)
-        else:
+        elif not (pod := _first_with_devices(own)):
             return None
+        elif len(own) == 1 and key not in objects and not (pod.group or pod.time_limit or pod.phase in FINISHED):
+            return pod
+        else:
+            parts = _Parts(pod.top_level, person=pod.owner)
         parts.pods, parts.own = own, objects.get(key)
         parts.group_queue = queues.get((namespace, own[0].group)) if queues and own else None
         return parts
@@ -103,8 +105,10 @@ def _asks_for_devices(shape: PodShape) -> bool:
     return bool(shape.device_claims) or any("/" in name and amount for name, amount in shape.requests.items())
 
 
-def _runs_of(resolver: OwnerResolver, key: Key, parts: _Parts) -> list[tuple[tuple[datetime, str], Run]]:
+def _runs_of(resolver: OwnerResolver, key: Key, parts: _Parts | Pod) -> list[tuple[tuple[datetime, str], Run]]:
     """Each with what it is sorted by."""
+    if isinstance(parts, Pod):
+        return [((parts.created, "/".join(key)), _run_of_pod(key[1], parts, parts.created))] if parts.created else []
     found, is_queued = [], False
     if parts.kueue:
         runs = (_queued_run(key, parts, name, each, resolver) for name, each in parts.kueue.items())
@@ -207,6 +211,20 @@ def _plain_run(key: Key, parts: _Parts, resolver: OwnerResolver) -> Run | None:
     )
 
 
+def _run_of_pod(ref: str, pod: Pod, created: datetime) -> Run:
+    """What `_plain_run` gives for one unfinished pod and nothing else. A large cluster has tens of thousands."""
+    (kind, _, name), sets = ref.partition("/"), (PodSet(MAIN, pod.shape, 1, 1),)
+    queue, priority = queue_named_in(pod.labels), pod.shape.priority
+    return Run(
+        workload=Workload(namespace=pod.namespace, kind=kind, name=name, pod_sets=sets, queue=queue, priority=priority),
+        top_level=pod.top_level,
+        submitted=created,
+        started=_start_of(pod),
+        owner=pod.owner,
+        is_service=ref.startswith(_SERVICES),
+    )
+
+
 def _objects(parts: _Parts) -> list[OwnerObject]:
     return [parts.own, *parts.jobs.values()] if parts.own else [*parts.jobs.values()]
 
@@ -225,8 +243,6 @@ def _queue(parts: _Parts, objects: Sequence[OwnerObject]) -> QueueName | None:
 
 def _pod_sets(parts: _Parts) -> tuple[PodSet, ...]:
     """From its Jobs' templates, and from the pods that have none. A failed pod has mostly been replaced."""
-    if len(parts.pods) == 1 and not parts.jobs:  # The usual case, and a large cluster has tens of thousands.
-        return (PodSet(MAIN, parts.pods[0].shape, 1, 1),)
     others = [pod for pod in parts.pods if pod.workload not in parts.jobs]
     others = [pod for pod in others if pod.phase != "Failed"] or others
     shapes = [(each.shape, each.count) for job in parts.jobs.values() if job.run for each in job.run.pod_sets]
