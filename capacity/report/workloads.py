@@ -15,7 +15,7 @@ from capacity.accelerators import gpus_in
 from capacity.accelerators.inventory import GpuAllocation, shared_devices
 from capacity.accelerators.offers import GpuKind
 from capacity.cluster.keys import TOP_LEVEL, Named
-from capacity.cluster.pods import Pod
+from capacity.cluster.pods import Pod, PodShape
 from capacity.cluster.runs import Run
 from capacity.memo import Memo
 from capacity.report.pending import PendingAnalysis, PendingPod, WantedGpus, urgency
@@ -37,8 +37,7 @@ WAITING: tuple[WorkloadState, ...] = ("partial", "pending", "queued")
 _LEVELS = ("rack", "block", "zone")
 _Held = tuple[tuple[GpuKind, int], ...]
 _Domains = dict[str, dict[str, tuple[str, ...]]]  # By level and node.
-_node, _node_of_holding, _deadline = attrgetter("node"), attrgetter("pod.node"), attrgetter("deadline")
-_kind_and_count, _shape, _deletion = attrgetter("kind", "gpus"), attrgetter("shape"), attrgetter("deletion_timestamp")
+_node_of_holding, _kind_and_count = attrgetter("pod.node"), attrgetter("kind", "gpus")
 
 
 class WorkloadGpus(GpuKind, frozen=True, kw_only=True):
@@ -97,6 +96,13 @@ class WorkloadFacts(Struct, frozen=True, gc=False):
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.kind}/{self.name}"
+
+
+_BLANK = WorkloadFacts(
+    namespace="", kind="", name="", owner=None, state="running", pods=0, requested=NOTHING, pending=NOTHING,
+    since=None, verdict=None, flagged=False, stuck=False, waiting_pods=0, requested_gpus=0, pending_gpus=0, gpus=(),
+    nodes=0, node=None, placement=(), queue=None, deadline=None, pending_pod=None, queued_as=None,
+)  # fmt: skip
 
 
 class WorkloadCounts(Struct, frozen=True):
@@ -215,40 +221,39 @@ class _Rows:
     def of(self, key: Named, parts: _Parts) -> WorkloadFacts:
         (namespace, ref), pods, runs = key, parts.pods, parts.runs
         kind, _, name = ref.partition("/")
-        bound, held = [*filter(_node, pods)], (*map(_kind_and_count, parts.held),)
-        nodes, (gpu_count, gpus) = {*map(_node, bound)}, _gpus(held, ())
-        row = WorkloadFacts(
+        held, since, is_running = (*map(_kind_and_count, parts.held),), None, False
+        nodes, shapes, (gpu_count, gpus) = set(), [], _gpus(held, ())
+        for pod in pods:  # One loop, since most workloads have one pod and a pass for each figure costs more.
+            if pod.node:
+                nodes.add(pod.node)
+                shapes.append(pod.shape)
+                is_running = is_running or not pod.deletion_timestamp
+                if (start := pod.started or pod.created) and (not since or start < since):
+                    since = start
+        row = replace(
+            _BLANK,
             namespace=namespace,
             kind=kind,
             name=name,
             owner=pods[0].owner if pods else parts.owner or (runs[-1].owner if runs else None),
-            state="running" if None in map(_deletion, bound) else "terminating" if pods else "admitted",
+            state="running" if is_running else "terminating" if pods else "admitted",
             pods=len(pods),
-            requested=bound[0].shape.requests if len(bound) == 1 else self._requested(bound),
-            pending=NOTHING,
-            since=earliest([pod.started or pod.created for pod in bound] or [run.admitted for run in runs]),
-            verdict=None,
-            flagged=False,
-            stuck=False,
-            waiting_pods=0,
+            requested=shapes[0].requests if len(shapes) == 1 else self._requested(shapes),
+            since=since if shapes else earliest([run.admitted for run in runs]),
             requested_gpus=gpu_count,
-            pending_gpus=0,
             gpus=gpus,
             nodes=len(nodes),
-            node=bound[0].node if len(nodes) == 1 else None,
+            node=next(iter(nodes)) if len(nodes) == 1 else None,
             placement=parts.placement,
-            queue=_queue(runs),
-            deadline=earliest(map(_deadline, runs)),
-            pending_pod=None,
-            queued_as=None,
             shared_gpus=parts.shared_gpus,
         )
+        if runs:
+            row = replace(row, queue=_queue(runs), deadline=earliest([run.deadline for run in runs]))
         return _while_waiting(row, parts, held) if parts.pending or parts.queued else row
 
-    def _requested(self, pods: Sequence[Pod]) -> Resources:
-        shapes = (*map(id, map(_shape, pods)),)
-        if (total := self._totals.get(shapes)) is None:
-            total = self._totals[shapes] = Resources.total([pod.shape.requests for pod in pods])
+    def _requested(self, shapes: Sequence[PodShape]) -> Resources:
+        if (total := self._totals.get(key := (*map(id, shapes),))) is None:
+            total = self._totals[key] = Resources.total([shape.requests for shape in shapes])
         return total
 
 
