@@ -128,11 +128,11 @@ def _is_fragmented(pod: Pod, snapshot: SchedulerSnapshot, now: FilterResult, amo
     needs += [
         (b.asked or 0, b.available) for b in now.blockers if b.cause == "device-shortage" and b.available is not None
     ]
-    alone = among.copy()
+    alone, nodes = among.copy(), among.nonzero()[0]
     for asked, free in needs:
         if asked:
             alone &= free >= asked
-            if np.minimum(np.maximum(free * among, 0), min(asked, UNLIMITED)).sum(dtype=np.float64) < asked:
+            if np.minimum(np.maximum(free[nodes], 0), min(asked, UNLIMITED)).sum(dtype=np.float64) < asked:
                 return False
     return not has_any(alone)
 

@@ -89,19 +89,24 @@ def _closest_nodes(pod: Pod, snapshot: SchedulerSnapshot, now: FilterResult, cop
     """Of the nodes that lack only room, those that lack least. Moves create none, so it must be there in all."""
     if "PodDisruptionBudget" in snapshot.cluster.unreadable_kinds:
         return []
-    able, lacking = ~now.fits, np.zeros(snapshot.nodes.size)
+    able, shortages = ~now.fits, []
     for blocker in now.blockers:
         if blocker.cause not in _OF_ROOM or blocker.available is None or not blocker.asked:
             able &= ~blocker.rejects
             continue
         asked = min(blocker.asked, UNLIMITED)
-        if np.maximum(blocker.available, 0).sum(dtype=np.float64) < asked * copies:
+        if not _adds_up_to(blocker.available, asked * copies):
             return []
         able &= snapshot.nodes.allocatable(blocker.subject) >= asked
-        lacking += np.maximum(asked - blocker.available, 0) / asked
-    nodes = np.flatnonzero(able)
-    closest: list[int] = nodes[np.argsort(lacking[nodes], kind="stable")][:NODES_EXAMINED].tolist()
+        shortages.append((asked, blocker.available))
+    nodes = able.nonzero()[0]
+    lacking = sum((np.maximum(asked - free[nodes], 0) / asked for asked, free in shortages), np.zeros(len(nodes)))
+    closest: list[int] = nodes[np.argsort(lacking, kind="stable")[:NODES_EXAMINED]].tolist()
     return closest
+
+
+def _adds_up_to(free: Counts, amount: int) -> bool:
+    return bool(free.max() >= amount or np.maximum(free, 0).sum(dtype=np.float64) >= amount)
 
 
 def _needs(pod: Pod, snapshot: SchedulerSnapshot) -> list[_Need]:

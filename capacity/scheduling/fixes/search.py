@@ -29,6 +29,10 @@ class _Candidate(NamedTuple):
     cost: float
 
 
+def _fix_of(candidate: _Candidate | None) -> Fix | None:
+    return candidate.fix if candidate else None
+
+
 @dataclass(frozen=True)
 class Fixer:
     """Fixes for one pod. With `copies`, an edit counts only if that many copies then fit together."""
@@ -52,22 +56,23 @@ class Fixer:
         elif has_any(now.fits) and self.copies == 1:
             return None
 
-        at_once = self._cheapest(start, now)
         if has_any(empty.fits) and not start.changes:
             wanted = max(waiting, self.copies), self.filters, self.max_nodes
             return (
                 by_preemption(pod, self.snapshot, *wanted)
-                or (at_once.fix if at_once and at_once.cost <= MODEST_COST else None)
+                or _fix_of(self._cheapest(start, now, most=MODEST_COST))
                 or by_moving(pod, self.snapshot, now, *wanted)
                 or more_nodes(pod, self.snapshot, now, empty, *wanted)
-                or (at_once.fix if at_once else None)
+                or _fix_of(self._cheapest(start, now))
             )
+        at_once = self._cheapest(start, now)
         later = self._cheapest(Draft(start.pod, self.snapshot.without_workloads(), start.changes), empty)
         if at_once and not (later and later.cost + COST_OF_WAITING < at_once.cost):
             return at_once.fix
-        return later.fix if later else None
+        return _fix_of(later)
 
-    def _cheapest(self, start: Draft, result: FilterResult) -> _Candidate | None:
+    def _cheapest(self, start: Draft, result: FilterResult, most: float = np.inf) -> _Candidate | None:
+        """Only among those that cost at `most` so much."""
         snapshot = start.snapshot
         remedies = [(blocker, remedy_for(blocker, start.pod, snapshot)) for blocker in result.blockers]
         costs = np.zeros(snapshot.nodes.size)
@@ -75,7 +80,7 @@ class Fixer:
             costs += np.where(blocker.rejects, remedy.cost if remedy else np.inf, 0.0)
         for _ in range(min(NODES_TRIED, len(costs))):
             node = int(costs.argmin())
-            if (cost := float(costs[node])) == np.inf:
+            if (cost := float(costs[node])) == np.inf or cost > most:
                 break
             draft = Draft(start.pod, snapshot, [*start.changes])
             for blocker, remedy in remedies:

@@ -14,7 +14,7 @@ from capacity.scheduling.node_table import CACHED, NodeTable
 Costs = NDArray[np.float64]
 
 OTHER_VALUE, DROPPED = 5.0, 6.0
-LABELS_CACHED = 16
+LABELS_CACHED, TERMS_CACHED = 16, 32
 MOST_GUESSED = 10  # Of one requirement's values.
 
 
@@ -22,6 +22,7 @@ class SelectorSuggester:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._guesses = lru_cache(CACHED)(self._guess)
+        self.term_costs = lru_cache(TERMS_CACHED)(self._term_costs)  # Must not be written to.
         self._values = lru_cache(LABELS_CACHED)(lambda key: KnownNames(filter(None, nodes.domains(key).code_of)))
 
     def _guess(self, need: Requirement) -> dict[Requirement, float]:
@@ -49,7 +50,7 @@ class SelectorSuggester:
             costs = np.where(self._nodes.matching_requirement(guess), np.minimum(costs, cost), costs)
         return np.where(self._nodes.matching_requirement(need), 0.0, costs)
 
-    def term_costs(self, term: NodeTerm) -> Costs:
+    def _term_costs(self, term: NodeTerm) -> Costs:
         costs = np.full(self._nodes.size, 0.0 if term.match_expressions or term.match_fields else np.inf)
         for need in term.match_expressions:
             costs += self.costs(need)
