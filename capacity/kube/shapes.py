@@ -38,10 +38,9 @@ from capacity.resources.names import (
 from capacity.resources.quantity import Quantity
 
 _PER_CONTAINER = (NVIDIA_GPU, f"{NVIDIA_GPU}.shared", *HAMI_RESOURCES, VOLCANO_VGPU, *VOLCANO_RESOURCES)
-_ASKS_PER_CONTAINER = re.compile("|".join(map(re.escape, _PER_CONTAINER)).encode())
 _ONE_POD = Resources({PODS: 1})
 _CPU_IN_BYTES = re.compile(r"([\d.]+)(Mi?|Gi?)")
-_MAY_BE_A_TYPO = re.compile(rb'"cpu":"[\d.]+[MG]|(?<!"cpu"):"[^"]*m"')  # In a spec's JSON.
+_MAY_BE_A_TYPO = re.compile(rb'":"(?:(?<="cpu":")[\d.]+[MG]|(?<!"cpu":")[^"]*m")')  # In a spec's JSON.
 _LONGEST_SHARED = 2048  # Bytes. Manifests come from users, so what is kept of them is bounded.
 _encode = msgspec.json.Encoder().encode
 
@@ -74,7 +73,7 @@ def _size_of(spec: PodSpec, statuses: Sequence[ContainerStatus] = (), resize_inf
                 _without_classes(limits) if names_class else limits,
                 Resources.parse(spec.overhead),
                 tuple(_unit_typos(spec)) if _MAY_BE_A_TYPO.search(key) else (),
-                _gpu_containers(spec) if _ASKS_PER_CONTAINER.search(key) else (),
+                _gpu_containers(spec) if b"/" in key else (),  # Only devices have one in their names.
                 tuple(_classes_as_claims(spec)) if names_class else (),
             )
         )
