@@ -1,9 +1,13 @@
 import pytest
+from msgspec.structs import replace
 
 from capacity.cluster.codec import pack, unpack
+from capacity.times import iso
 from tests.support.add_ons import pod_group
 from tests.support.objects import GPU, cluster_of, node, pod
 from tests.support.runs import became, hour, job, job_pod, kueue_run
+
+JOBSET = "jobset.sigs.k8s.io/jobset-name"
 
 
 def runs(*items):
@@ -31,6 +35,24 @@ def test_kueue_tells_of_waiting_running_and_finished_runs():
     assert times(running) == (hour(-5), hour(-3), hour(-2), None, None)
     assert (running.deadline, running.owner, running.cluster_queue) == (hour(2), "user-1", "research")
     assert (running.workload.queue, running.workload.time_limit) == (("kueue", "main"), 6 * 3600)
+
+
+@pytest.mark.parametrize("on", ["a", None])
+@pytest.mark.parametrize("owner", [None, "Job/j", "StatefulSet/s"])
+@pytest.mark.parametrize("labels", [{}, {"user": "user-1", "kueue.x-k8s.io/queue-name": "main", JOBSET: "set"}])
+def test_the_run_of_a_lone_pod_is_the_same_by_either_route(on, owner, labels):
+    def run_of(**spec):
+        times = {"metadata": {"creationTimestamp": iso(hour(-2))}, "status": {"startTime": iso(hour(-1))}}
+        (run,) = runs(pod("p", on, gpus=2, owner=owner, labels=labels, priority=5, **times, **spec)).values()
+        return run
+
+    direct, general = run_of(), run_of(activeDeadlineSeconds=60)
+    (pod_set,) = general.workload.pod_sets
+    pod_set = replace(pod_set, shape=replace(pod_set.shape, has_deadline=False))
+    assert direct == replace(
+        general, deadline=None, workload=replace(general.workload, time_limit=None, pod_sets=(pod_set,))
+    )
+    assert (direct.submitted, direct.started, direct.workload.priority) == (hour(-2), hour(-1) if on else None, 5)
 
 
 def test_a_workload_that_ran_out_of_time_was_admitted_that_long_before():

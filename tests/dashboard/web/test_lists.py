@@ -219,6 +219,8 @@ def test_usage_sorts_by_the_names_that_it_shows(store, client):
         store(*items, pod("p", "a", gpus=1, namespace="web"), pod("q", "b", gpus=1, namespace="team"), hours=hours)
     assert column(follow(client, f"{PROD}usage/", "Model"), 1) == ["A2", "A2", "L4", "L4"]
     assert column(follow(client, f"{PROD}usage/", "Holder")) == ["team", "Unallocated", "Unallocated", "web"]
+    anchors = {label: url.partition("#")[2] for label, url in links(client.get(f"{PROD}usage/").text)}
+    assert anchors["Model"] == anchors["By owner"] == "ranking"  # Or a phone would go back to the tiles.
 
 
 def test_a_pod_that_holds_no_gpu_shows_those_that_it_asks_for(store, client, api):
