@@ -226,6 +226,14 @@ def test_a_refresh_keeps_the_readers_place_and_says_if_it_is_refused(browser, de
         expect(page.locator(".freshness")).to_have_text("Could not refresh")
 
 
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_trends_stay_in_view_when_their_range_changes(browser, demo, width):
+    with watched_page(browser, demo, viewport={"width": width, "height": 700}) as page:
+        page.goto("/")
+        page.get_by_role("link", name="24h", exact=True).click()
+        expect(page.locator("[aria-current]", has_text="24h")).to_be_in_viewport()
+
+
 def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):
     page.goto("/")
     plot = page.locator(".plot").first.locator(".u-over")  # Charts appear in any order.
@@ -234,7 +242,7 @@ def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):
     plot.hover(position={"x": 300, "y": 50})
     page.mouse.up()
     page.wait_for_url("**from=*to=*")
-    expect(page.get_by_title("Zoom out")).to_be_visible()
+    expect(page.get_by_title("Zoom out")).to_be_in_viewport()
     plot.hover(position={"x": 200, "y": 50})
     requested = page.locator(".u-series", has_text="Requested").first.locator(".u-value").inner_text()
     plot.click(position={"x": 200, "y": 50})

@@ -12,8 +12,9 @@ const seconds = (time) => Date.parse(time) / 1000;
 const iso = (time) => new Date(time * 1000).toISOString().replace(/\.\d+Z/, "Z");
 const stacked = (point, ...fields) => (point.requested == null ? null : fields.reduce((sum, field) => sum + (point[field] ?? 0), 0));
 
-function go(changes) {
+function go(changes, section) {
   const url = new URL(location);
+  url.hash = section?.id ?? "";
   url.searchParams.delete("page");
   for (const [name, value] of Object.entries(changes)) url.searchParams.set(name, value);
   location.assign(url);
@@ -87,7 +88,7 @@ function chartOf(past, forecast, unit, plot) {
   const zoom = (chart) => {
     const { left, width } = chart.select;
     const [from, to] = [left, left + width].map((x) => Math.min(chart.posToVal(x, "x"), seconds(past[now].time) + 1));
-    if (width >= LEAST_DRAG && from < to) go({ from: iso(from), to: iso(to) });
+    if (width >= LEAST_DRAG && from < to) go({ from: iso(from), to: iso(to) }, chart.root.closest("section[id]"));
   };
   const options = {
     width: plot.clientWidth,
