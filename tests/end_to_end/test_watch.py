@@ -127,8 +127,7 @@ def test_a_silent_connection_is_a_problem_until_events_get_through_again(plane, 
     with Relay(plane) as relay, following(relay.kubeconfig) as followed:
         monkeypatch.setattr(watching, "GRACE_SECONDS", 0.5)
         relay.faults[POD_WATCH] = itertools.repeat(fall_silent)
-        until(followed, lambda: "pods is broken" in followed.problem, "the silence to be noticed")
-        assert "did not answer in time" in followed.problem
+        until(followed, lambda: re.search("pods is broken: .*in time", followed.problem), "the silence to be noticed")
         plane.create(pod("unseen", "a"))
         tries = len(relay.times[POD_WATCH])
         until(followed, lambda: len(relay.times[POD_WATCH]) > tries, "another try")
@@ -235,8 +234,7 @@ def test_a_watch_that_only_looks_alive_is_a_problem(plane, monkeypatch, fault, c
     with Relay(plane) as relay, following(relay.kubeconfig) as followed:
         monkeypatch.setattr(watching, "GRACE_SECONDS", 0.5)
         relay.faults[POD_WATCH] = itertools.repeat(fault)
-        until(followed, lambda: "pods is broken" in followed.problem, "it to be noticed")
-        assert cause in followed.problem
+        until(followed, lambda: re.search(f"pods is broken: .*{cause}", followed.problem), "it to be noticed")
 
 
 def test_a_rotated_token_is_read_again(plane):
@@ -269,7 +267,9 @@ def test_a_custom_kind_is_followed_from_its_installation_to_its_removal(plane):
     ("fault", "cause"),
     [(answer(200, b'{"kind": "PodList", "items": []}'), "not a Kubernetes watch"), (answer(200, b""), "early")],
 )
-def test_a_proxy_that_cannot_watch_leaves_a_list_and_a_warning(plane, fault, cause):
+def test_a_proxy_that_cannot_watch_leaves_a_list_and_a_warning(plane, monkeypatch, fault, cause):
+    for name in ("TRIAL_SECONDS", "ESSENTIAL_SECONDS"):  # So that a slow reply is still early.
+        monkeypatch.setattr(watching, name, 10)
     plane.create(node("a"))
     with Relay(plane, {"/api/v1/nodes?watch": itertools.repeat(fault)}) as relay, following(relay.kubeconfig) as listed:
         (warning,) = listed.cluster(NOW).notices
@@ -313,8 +313,8 @@ def test_a_worker_lists_without_the_verb_follows_with_it_and_is_taken_over(plane
 
             relay.faults[POD_WATCH] = itertools.repeat(answer(500, json.dumps({"message": "etcd is down"}).encode()))
             relay.cut_watch(POD_WATCH)
-            eventually(lambda: status()["stale"], "a broken watch to show")
-            assert "is broken: 500, etcd is down" in status()["error"]
+            eventually(lambda: "is broken: 500, etcd is down" in (status()["error"] or ""), "a broken watch to show")
+            assert status()["stale"]
             relay.faults.clear()
             eventually(lambda: not status()["stale"], "it to mend")
 
