@@ -78,7 +78,7 @@ def tolerates_extended_resources(cluster: ClusterState) -> bool:
     column, is_daemon = cluster.pod_table.column(keys.SHAPE), cluster.pod_table.column(keys.IS_DAEMON_OR_STATIC)
     shapes = column.at(np.flatnonzero(is_daemon.numbers() == 0)).in_use()
     seen = (each in shape.tolerations for shape in shapes for each in extended_resource_tolerations(shape))
-    return next(seen, False) and all(seen)
+    return next(seen, False) and all(seen)  # At least one, and all.
 
 
 def extended_resource_tolerations(shape: PodShape) -> tuple[Toleration, ...]:

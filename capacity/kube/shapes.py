@@ -40,7 +40,8 @@ from capacity.resources.quantity import Quantity
 _PER_CONTAINER = (NVIDIA_GPU, f"{NVIDIA_GPU}.shared", *HAMI_RESOURCES, VOLCANO_VGPU, *VOLCANO_RESOURCES)
 _ONE_POD = Resources({PODS: 1})
 _CPU_IN_BYTES = re.compile(r"([\d.]+)(Mi?|Gi?)")
-_MAY_BE_A_TYPO = re.compile(rb'":"(?:(?<="cpu":")[\d.]+[MG]|(?<!"cpu":")[^"]*m")')  # In a spec's JSON.
+# In a spec's JSON: CPU in M or G, or anything else in m. It starts with fixed text, which is quick to find.
+_MAY_BE_A_TYPO = re.compile(rb'":"(?:(?<="cpu":")[\d.]+[MG]|(?<!"cpu":")[^"]*m")')
 _LONGEST_SHARED = 2048  # Bytes. Manifests come from users, so what is kept of them is bounded.
 _encode = msgspec.json.Encoder().encode
 

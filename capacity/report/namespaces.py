@@ -178,7 +178,7 @@ def namespace_uses(
 def _requested(
     cluster: ClusterState, nodes: Sequence[NodeRow], workloads: Sequence[WorkloadFacts]
 ) -> dict[str, Resources]:
-    """By namespace, on real nodes. Its workloads have the sums already, unless some of their pods are elsewhere."""
+    """By namespace, on real nodes. `workloads` are in order, and have the sums already unless a pod is elsewhere."""
     in_namespaces = groupby(workloads, attrgetter("namespace"))
     totals = {name: Resources.total([each.requested for each in own]) for name, own in in_namespaces}
     real = {node.name for node in nodes if not node.virtual}

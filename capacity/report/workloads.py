@@ -221,8 +221,8 @@ class _Rows:
     def of(self, key: Named, parts: _Parts) -> WorkloadFacts:
         (namespace, ref), pods, runs = key, parts.pods, parts.runs
         kind, _, name = ref.partition("/")
-        held, since, is_running = (*map(_kind_and_count, parts.held),), None, False
-        nodes, shapes, (gpu_count, gpus) = set(), [], _gpus(held, ())
+        gpu_count, gpus = _gpus(held := (*map(_kind_and_count, parts.held),), ())
+        nodes, shapes, since, is_running = set(), [], None, False  # Of the bound pods.
         for pod in pods:  # One loop, since most workloads have one pod and a pass for each figure costs more.
             if pod.node:
                 nodes.add(pod.node)

@@ -72,7 +72,7 @@ class Fixer:
         return _fix_of(later)
 
     def _cheapest(self, start: Draft, result: FilterResult, most: float = np.inf) -> _Candidate | None:
-        """Only among those that cost at `most` so much."""
+        """Ignores the fixes that cost more than `most`."""
         snapshot = start.snapshot
         remedies = [(blocker, remedy_for(blocker, start.pod, snapshot)) for blocker in result.blockers]
         costs = np.zeros(snapshot.nodes.size)
