@@ -233,6 +233,15 @@ def test_the_trends_stay_in_view_when_their_range_changes(browser, demo, width):
         page.get_by_role("link", name="24h", exact=True).click()
         expect(page.locator("[aria-current]", has_text="24h")).to_be_in_viewport()
 
+        page.goto("/")
+        expect(page.locator(".uplot")).to_have_count(5)
+        plot = page.locator("#trends .u-over").first
+        plot.hover(position={"x": 50, "y": 50})
+        page.mouse.down()
+        plot.hover(position={"x": 150, "y": 50})
+        page.mouse.up()
+        expect(page.get_by_title("Zoom out")).to_be_in_viewport()
+
 
 def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):
     page.goto("/")
@@ -242,7 +251,7 @@ def test_an_operator_zooms_goes_back_in_time_and_looks_ahead(page):
     plot.hover(position={"x": 300, "y": 50})
     page.mouse.up()
     page.wait_for_url("**from=*to=*")
-    expect(page.get_by_title("Zoom out")).to_be_in_viewport()
+    expect(page.get_by_title("Zoom out")).to_be_visible()
     plot.hover(position={"x": 200, "y": 50})
     requested = page.locator(".u-series", has_text="Requested").first.locator(".u-value").inner_text()
     plot.click(position={"x": 200, "y": 50})
