@@ -12,7 +12,7 @@ NODE_NAME_FIELD = "metadata.name"
 _INTEGER = re.compile(r"[+-]?\d{1,19}", re.ASCII)
 
 
-class Requirement(Struct, frozen=True):
+class Requirement(Struct, frozen=True, cache_hash=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -74,7 +74,7 @@ def describe(selector: Selector | None) -> str:
     return "no selector" if selector is None else ", ".join(map(str, selector)) or "any labels"
 
 
-class NodeTerm(Struct, frozen=True, rename="camel"):
+class NodeTerm(Struct, frozen=True, rename="camel", cache_hash=True):
     """One alternative of a node affinity: all of it must hold. An empty term matches no node."""
 
     match_expressions: Selector = ()

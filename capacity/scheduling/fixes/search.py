@@ -1,7 +1,8 @@
 """Choosing among the edits, and confirming the choice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from capacity.cluster.pods import Pod
 from capacity.scheduling.filters import DEFAULT_FILTERS
 from capacity.scheduling.filters.plugin import FilterPlugin
 from capacity.scheduling.fixes.add_nodes import more_nodes
-from capacity.scheduling.fixes.edits import Draft, remedy_for
+from capacity.scheduling.fixes.edits import Draft, Remedy, remedy_for
 from capacity.scheduling.fixes.evictions import by_moving, by_preemption
 from capacity.scheduling.fixes.steps import Fix
 from capacity.scheduling.framework import FilterResult, run_filters
@@ -25,12 +26,12 @@ NODES_TRIED = 4
 
 
 class _Candidate(NamedTuple):
-    fix: Fix
+    """The edits that should get a pod onto a node. Whether they do is the dear part to find out."""
+
     cost: float
-
-
-def _fix_of(candidate: _Candidate | None) -> Fix | None:
-    return candidate.fix if candidate else None
+    start: Draft
+    node: int
+    remedies: list[Remedy]
 
 
 @dataclass(frozen=True)
@@ -56,40 +57,42 @@ class Fixer:
         elif has_any(now.fits) and self.copies == 1:
             return None
 
+        at_once = self._candidates(start, now)
         if has_any(empty.fits) and not start.changes:
             wanted = max(waiting, self.copies), self.filters, self.max_nodes
             return (
                 by_preemption(pod, self.snapshot, *wanted)
-                or _fix_of(self._cheapest(start, now, most=MODEST_COST))
+                or self._first_working(each for each in at_once if each.cost <= MODEST_COST)
                 or by_moving(pod, self.snapshot, now, *wanted)
                 or more_nodes(pod, self.snapshot, now, empty, *wanted)
-                or _fix_of(self._cheapest(start, now))
+                or self._first_working(each for each in at_once if each.cost > MODEST_COST)
             )
-        at_once = self._cheapest(start, now)
-        later = self._cheapest(Draft(start.pod, self.snapshot.without_workloads(), start.changes), empty)
-        if at_once and not (later and later.cost + COST_OF_WAITING < at_once.cost):
-            return at_once.fix
-        return _fix_of(later)
+        later = self._candidates(Draft(start.pod, self.snapshot.without_workloads(), start.changes), empty)
+        later = [each._replace(cost=each.cost + COST_OF_WAITING) for each in later]
+        return self._first_working(sorted(at_once + later, key=attrgetter("cost")))
 
-    def _cheapest(self, start: Draft, result: FilterResult, most: float = np.inf) -> _Candidate | None:
-        """Ignores the fixes that cost more than `most`."""
-        snapshot = start.snapshot
-        remedies = [(blocker, remedy_for(blocker, start.pod, snapshot)) for blocker in result.blockers]
-        costs = np.zeros(snapshot.nodes.size)
-        for blocker, remedy in remedies:
-            costs += np.where(blocker.rejects, remedy.cost if remedy else np.inf, 0.0)
+    def _candidates(self, start: Draft, result: FilterResult) -> list[_Candidate]:
+        """The cheapest first."""
+        remedies = [(blocker.rejects, remedy_for(blocker, start.pod, start.snapshot)) for blocker in result.blockers]
+        costs, found = np.zeros(start.snapshot.nodes.size), []
+        for rejects, remedy in remedies:
+            costs += np.where(rejects, remedy.cost if remedy else np.inf, 0.0)
         for _ in range(min(NODES_TRIED, len(costs))):
             node = int(costs.argmin())
-            if (cost := float(costs[node])) == np.inf or cost > most:
+            if (cost := float(costs[node])) == np.inf:
                 break
-            draft = Draft(start.pod, snapshot, [*start.changes])
-            for blocker, remedy in remedies:
-                if remedy and blocker.rejects[node]:
-                    remedy.apply(draft, node)
+            found.append(_Candidate(cost, start, node, [each for rejects, each in remedies if each and rejects[node]]))
+            costs[costs == cost if self.copies > 1 else node] = np.inf
+        return found
+
+    def _first_working(self, candidates: Iterable[_Candidate]) -> Fix | None:
+        for _, start, node, remedies in candidates:
+            draft, snapshot = Draft(start.pod, start.snapshot, [*start.changes]), start.snapshot
+            for remedy in remedies:
+                remedy.apply(draft, node)
             if draft.changes and self._works(draft, node):
                 name = snapshot.nodes.nodes[node].name
-                return _Candidate(Fix(tuple(draft.changes), "waiting" if snapshot.emptied else "fits", name), cost)
-            costs[costs == cost if self.copies > 1 else node] = np.inf
+                return Fix(tuple(draft.changes), "waiting" if snapshot.emptied else "fits", name)
         return None
 
     def _works(self, draft: Draft, node: int) -> bool:
