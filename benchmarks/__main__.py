@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from benchmarks.affinity import with_pod_rules
-from benchmarks.processes import HEADROOM, cost_of
+from benchmarks.processes import HEADROOM, cost_of, costs_of
 from capacity.cluster.state import ClusterState
 from capacity.gc_pause import paused_gc
 from capacity.report.analyse import analyse
@@ -81,21 +81,22 @@ def main() -> None:
     parser.add_argument("--only-report", action="store_true", help="leave out judging and what-ifs")
     given = parser.parse_args()
 
-    floor, floor_memory = cost_of([sys.executable, "-c", LOAD, given.dump], given.runs)
+    command = [HEADROOM, "report", "-o", "json", "--from", given.dump]
+    commands = [[sys.executable, "-c", LOAD, given.dump], command]
+    if given.against:
+        commands.append([sys.executable, "-c", FROM_FOLDER, given.against, *command[1:]])
+    (floor, floor_memory), (seconds, memory), *others = costs_of(commands, given.runs)
 
     def show(name: str, seconds: float) -> None:
         print(f"{name:<58}{seconds:8.3f} s {seconds / floor:8.4f} × json.load", flush=True)
 
     show("json.load", floor)
-    command = [HEADROOM, "report", "-o", "json", "--from", given.dump]
-    seconds, memory = cost_of(command, given.runs)
     show("headroom report", seconds)
     print(f"{'  its peak memory':<68} {memory / floor_memory:8.4f} × json.load")
     if given.tenth:
         tenth, _ = cost_of([*command[:-1], given.tenth], given.runs)
         print(f"{'  its time':<68} {seconds / tenth:8.4f} × a tenth's")
-    if given.against:
-        other = cost_of([sys.executable, "-c", FROM_FOLDER, given.against, *command[1:]], given.runs)
+    for other in others:
         print(f"{'  its time':<68} {seconds / other.seconds:8.4f} × that of {given.against}")
         print(f"{'  its peak memory':<68} {memory / other.megabytes:8.4f} × that of {given.against}")
     if given.only_report:

@@ -15,12 +15,19 @@ class Cost(NamedTuple):
     megabytes: float
 
 
+def costs_of(commands: Sequence[Sequence[str]], runs: int) -> list[Cost]:
+    """The least CPU time of so many runs of each, and its peak memory. They take turns, as a machine's speed drifts."""
+    rounds = [[*map(_cost_of_one_run, commands)] for _ in range(runs)]
+    by_command = zip(*rounds, strict=True)
+    return [Cost(min(each.seconds for each in own), max(each.megabytes for each in own)) for own in by_command]
+
+
 def cost_of(command: Sequence[str], runs: int) -> Cost:
-    """The least CPU time of so many runs, and the peak resident memory."""
-    usages = []
-    for _ in range(runs):
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        if status:
-            sys.exit(f"{' '.join(command)} failed")
-        usages.append(usage)
-    return Cost(min(each.ru_utime + each.ru_stime for each in usages), max(each.ru_maxrss for each in usages) / 1024)
+    return costs_of([command], runs)[0]
+
+
+def _cost_of_one_run(command: Sequence[str]) -> Cost:
+    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command)} failed")
+    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
