@@ -191,7 +191,7 @@ class ClusterState(Struct, frozen=True, dict=True, kw_only=True):
 
     @property
     def namespaces_with_pods(self) -> set[str]:
-        """Finished ones count."""
+        """A namespace that has only finished pods is among them."""
         return {*self.pod_table.column(keys.NAMESPACE).values, *self.finished_pods}
 
     @cached_property

@@ -74,7 +74,7 @@ def _size_of(spec: PodSpec, statuses: Sequence[ContainerStatus] = (), resize_inf
                 _without_classes(limits) if names_class else limits,
                 Resources.parse(spec.overhead),
                 tuple(_unit_typos(spec)) if _MAY_BE_A_TYPO.search(key) else (),
-                _gpu_containers(spec) if b"/" in key else (),  # Only devices have one in their names.
+                _gpu_containers(spec) if b"/" in key else (),  # An extended resource's name has a slash.
                 tuple(_classes_as_claims(spec)) if names_class else (),
             )
         )

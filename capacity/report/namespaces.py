@@ -178,7 +178,10 @@ def namespace_uses(
 def _requested(
     cluster: ClusterState, nodes: Sequence[NodeRow], workloads: Sequence[WorkloadFacts]
 ) -> dict[str, Resources]:
-    """By namespace, on real nodes. `workloads` are in order, and have the sums already unless a pod is elsewhere."""
+    """By namespace, from the sums of `workloads`, which are sorted by it.
+
+    Those sums include pods on virtual and missing nodes, so a namespace that has any is added up pod by pod.
+    """
     in_namespaces = groupby(workloads, attrgetter("namespace"))
     totals = {name: Resources.total([each.requested for each in own]) for name, own in in_namespaces}
     real = {node.name for node in nodes if not node.virtual}

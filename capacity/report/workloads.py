@@ -98,6 +98,7 @@ class WorkloadFacts(Struct, frozen=True, gc=False):
         return f"{self.namespace}/{self.kind}/{self.name}"
 
 
+# Rows are copies of this one, since a call with every field as a keyword is slow.
 _BLANK = WorkloadFacts(
     namespace="", kind="", name="", owner=None, state="running", pods=0, requested=NOTHING, pending=NOTHING,
     since=None, verdict=None, flagged=False, stuck=False, waiting_pods=0, requested_gpus=0, pending_gpus=0, gpus=(),

@@ -26,7 +26,7 @@ NODES_TRIED = 4
 
 
 class _Candidate(NamedTuple):
-    """The edits that should get a pod onto a node. Whether they do is the dear part to find out."""
+    """The edits that should get a pod onto a node. They are not yet checked against the filters."""
 
     cost: float
     start: Draft
