@@ -19,6 +19,13 @@ Name = Annotated[str, msgspec.Meta(max_length=253)]
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 
+class _Empty(dict[str, Any]):
+    """As a default, a plain dict would be copied for each of millions of structs."""
+
+
+EMPTY = _Empty()
+
+
 class Wire(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     pass
 

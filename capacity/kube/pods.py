@@ -2,7 +2,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
-from itertools import count, repeat
 from operator import attrgetter
 from sys import intern
 from typing import Any, Literal
@@ -64,7 +63,7 @@ class PodStatus(Wire, frozen=True):
 class WirePod(Wire, frozen=True):
     metadata: PodMetadata
     spec: PodSpec = field(default_factory=PodSpec)
-    status: PodStatus = PodStatus()
+    status: PodStatus = field(default_factory=PodStatus)
 
 
 class _NamedVolume(Wire, frozen=True):
@@ -134,8 +133,6 @@ _encode = msgspec.json.Encoder().encode
 _encode_shape = msgspec.json.Encoder(enc_hook=Resources.amounts).encode
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _is_ephemeral = attrgetter("ephemeral")
-_common_metadata = attrgetter(*(f for f in PodMetadata.__struct_fields__ if f not in ("name", "creation_timestamp")))
-_common_status = attrgetter(*(f for f in PodStatus.__struct_fields__ if f != "start_time"))
 _Text = bytes | msgspec.Raw
 
 
@@ -172,9 +169,9 @@ class PodReader:
         self._decode: Decoder[WirePod] = Decoder(wire := _wire_pod(self._owner_keys))
         named = [("api_version", Literal["v1"]), ("kind", Literal["Pod"])]
         item = msgspec.defstruct("Item", named, bases=(wire,), frozen=True, kw_only=True)
-        self._decode_array = msgspec.json.Decoder(list[item], strict=False).decode  # type: ignore[valid-type]
+        self._decode_array = msgspec.json.Decoder(list[item]).decode  # type: ignore[valid-type]
         self._no_marks = self._decode(b'{"metadata": {}}').metadata.annotations
-        self._last: tuple[object, Pod] | None = None  # With all that a replica would have in common with it.
+        self._last: tuple[WirePod, Pod] | None = None  # One of which the next may be a replica.
 
     def keep_only(self, pods: Iterable[Pod]) -> None:
         """Forget the shapes and labels that none of these has."""
@@ -184,8 +181,8 @@ class PodReader:
         self._labels = {key: labels for key, labels in self._labels.items() if id(labels) in used}
 
     def __call__(self, raw: _Text) -> tuple[Metadata, Pod]:
-        wire = self._decode(raw)
-        return wire.metadata, self._next(wire, lambda: (raw,), 0)
+        [pod] = self._pods([self._decode(raw)], lambda: (raw,))
+        return Metadata(pod.name, pod.namespace), pod
 
     def array(self, text: bytes) -> list[Pod] | None:
         """In one pass over the text, where splitting it would take a second. None unless all are plainly pods."""
@@ -193,23 +190,31 @@ class PodReader:
             wires = self._decode_array(text)
         except msgspec.DecodeError:
             return None
-        return [*map(self._next, wires, repeat(cache(lambda: _split(text))), count())]
+        return self._pods(wires, cache(lambda: _split(text)))
 
-    def _next(self, wire: WirePod, texts: Callable[[], Sequence[_Text]], at: int) -> Pod:
+    def _pods(self, wires: Iterable[WirePod], texts: Callable[[], Sequence[_Text]]) -> list[Pod]:
         """A list has a workload's replicas one after the other, and most differ only in name, node and times."""
-        metadata, spec, status = wire.metadata, wire.spec, wire.status
-        node = spec.node_name
-        force_setattr(spec, "node_name", "")  # Or no two nodes' pods would share a shape.
-        common = _common_metadata(metadata), spec, _common_status(status)
-        if node and (last := self._last) and last[0] == common:
-            created, started = metadata.creation_timestamp, status.start_time
-            return replace(last[1], name=metadata.name, node=intern(node), created=created, started=started)
-        pod = self._pod(wire, node, text := _SecondLook(texts, at))
-        is_singular = text.was_taken or pod.shape.claims or metadata.annotations.do_not_disrupt
-        self._last = (common, pod) if node and not is_singular else None
-        return pod
+        pods: list[Pod] = []
+        last = self._last
+        for wire in wires:
+            metadata, spec, status = wire.metadata, wire.spec, wire.status
+            name, node, created, started = metadata.name, spec.node_name, metadata.creation_timestamp, status.start_time
+            force_setattr(metadata, "name", "")
+            force_setattr(spec, "node_name", "")
+            force_setattr(metadata, "creation_timestamp", None)
+            force_setattr(status, "start_time", None)
+            if node and last and last[0] == wire:
+                pod = replace(last[1], name=name, node=intern(node), created=created, started=started)
+            else:
+                pod = self._pod(wire, name, node, created, started, text := _SecondLook(texts, len(pods)))
+                is_singular = text.was_taken or pod.shape.claims or metadata.annotations.do_not_disrupt
+                last = self._last = (wire, pod) if node and not is_singular else None
+            pods.append(pod)
+        return pods
 
-    def _pod(self, wire: WirePod, node: str, raw: _SecondLook) -> Pod:
+    def _pod(
+        self, wire: WirePod, name: str, node: str, created: datetime | None, started: datetime | None, raw: _SecondLook
+    ) -> Pod:
         metadata, spec, status, marks = wire.metadata, wire.spec, wire.status, wire.metadata.annotations
         claims = _take_claim_names(spec) if spec.volumes else ()
 
@@ -232,7 +237,7 @@ class PodReader:
         shape, has_ephemeral = known
         if has_ephemeral:
             volumes = _decode_volumes(raw()).spec.volumes
-            claims = (*claims, *(f"{metadata.name}-{each.name}" for each in volumes if each.ephemeral))
+            claims = (*claims, *(f"{name}-{each.name}" for each in volumes if each.ephemeral))
         if claims:
             shape = replace(shape, claims=claims)
         if status.resource_claim_statuses:
@@ -246,14 +251,14 @@ class PodReader:
         owner, labels = controller_of(metadata.owner_references), metadata.labels
         pod = Pod(  # By position, which takes a third of the time.
             intern(metadata.namespace),
-            metadata.name,
+            name,
             shape,
             self._labels.setdefault(_encode(labels), labels),
             intern(node) if node else None,
             intern(status.phase),
             intern(_workload(owner, labels)) if owner else None,
-            metadata.creation_timestamp,
-            status.start_time,
+            created,
+            started,
             _ended(raw()) if status.phase in FINISHED else None,
             spec.active_deadline_seconds,
             metadata.deletion_timestamp,

@@ -4,15 +4,15 @@ from msgspec import field
 
 from capacity.cluster.pods import DEFAULT_SCHEDULER
 from capacity.cluster.taints import Toleration
-from capacity.kube.meta import Int32, LabelSelector, Name, NodeSelector, Quantities, Wire
+from capacity.kube.meta import EMPTY, Int32, LabelSelector, Name, NodeSelector, Quantities, Wire
 from capacity.kube.storage import ClaimSpec
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 class Requirements(Wire, frozen=True):
-    requests: Quantities = {}
-    limits: Quantities = {}
+    requests: Quantities = EMPTY
+    limits: Quantities = EMPTY
 
 
 class Port(Wire, frozen=True):
@@ -120,14 +120,14 @@ class PodSpec(Wire, frozen=True):
     containers: tuple[WireContainer, ...] = ()
     init_containers: tuple[WireContainer, ...] = ()
     resources: Requirements = Requirements()
-    overhead: Quantities = {}
+    overhead: Quantities = EMPTY
     priority: Int32 = 0
     priority_class_name: str = ""
     preemption_policy: str = ""
     scheduler_name: str = DEFAULT_SCHEDULER
     scheduling_gates: tuple[Named, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
-    node_selector: dict[str, str] = {}
+    node_selector: dict[str, str] = EMPTY
     affinity: Affinity = Affinity()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
@@ -141,4 +141,4 @@ class PodSpec(Wire, frozen=True):
 class ContainerStatus(Wire, frozen=True):
     name: str = ""
     resources: Requirements | None = None
-    allocated_resources: Quantities = {}
+    allocated_resources: Quantities = EMPTY
