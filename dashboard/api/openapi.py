@@ -16,7 +16,7 @@ _ALWAYS = {
     403: "The user's role does not allow this.",
     404: "There is none, or the user may not see it.",
     406: "The `Accept` header allows no format of this route.",
-    503: "The database is away, busy or full, or the server is busy with other what-ifs and exports.",
+    503: "The database is away, busy or full, or the server is busy with other what-ifs, exports and uploads.",
 }
 _WITH_A_BODY = {413: "The body is too large.", 415: "The body's type is not understood."}
 _SIMULATED = {422: "The answer needs more CPU time than one question may take."}

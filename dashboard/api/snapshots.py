@@ -1,5 +1,5 @@
 import logging
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime
 from functools import partial
 
@@ -16,6 +16,7 @@ from rest_framework.response import Response
 
 from capacity.errors import InputError
 from capacity.kube.documents import exceed
+from capacity.sources.archives import is_archive
 from capacity.sources.dumps import parse_dumps
 from capacity.times import parse_past_time
 from dashboard.access.permissions import require_admin
@@ -30,8 +31,13 @@ from dashboard.history.models import Snapshot
 from dashboard.jobs.dumps import store_dump
 from dashboard.queries.filters import SnapshotFilters
 from dashboard.queries.parameters import PAGING, Time, parse
+from dashboard.queries.places import BusyError
+from dashboard.queries.simulations import in_a_place
 from dashboard.startup import first_line
 
+MOST_BYTES_WITHOUT_PLACE = 2**18
+
+_Files = list[tuple[str, bytes]]
 _UP_TO = {"at": Time("Only those up to this time.")}
 
 log = logging.getLogger(__name__)
@@ -99,8 +105,15 @@ class Snapshots(ApiView):
         now, at = timezone.now(), request.query_params.get("at")
         taken_at = parse_past_time("at", at, now) if at else now
         try:
-            read = partial(parse_dumps, self._files(request), most_bytes=self.most_bytes())
-            return Response(snapshot_row(store_dump(cluster, read, taken_at)), status=201)
+            files, limit = self._files(request), self.most_bytes()
+            with _place_for(files):
+                with suppress(InputError):  # Damaged gzip is named, with its file, when it is parsed.
+                    if exceed((content for _, content in files), limit):
+                        raise TooLargeError(limit)
+                snapshot = store_dump(cluster, partial(parse_dumps, files, most_bytes=limit), taken_at)
+            return Response(snapshot_row(snapshot), status=201)
+        except BusyError:  # It is not recorded, since that would wait for SQLite's one writer.
+            raise BusyError("The dump was not stored; send it again in a few seconds.") from None
         except InputError as error:
             record_refusal(cluster, taken_at, error)
             raise
@@ -108,7 +121,7 @@ class Snapshots(ApiView):
             log.warning("A dump of %s was not stored: %s", cluster, first_line(error))
             raise NotStoredError from None
 
-    def _files(self, request: Request) -> list[tuple[str, bytes]]:
+    def _files(self, request: Request) -> _Files:
         limit, length = self.most_bytes(), request.META.get("CONTENT_LENGTH", "")
         if length.isdecimal() and int(length) > limit:
             raise TooLargeError(limit)
@@ -116,8 +129,13 @@ class Snapshots(ApiView):
             files = [("body", request.META["wsgi.input"].read(limit + 1))]
         else:
             files = [(file.name or "file", file.read()) for _, sent in request.FILES.lists() for file in sent]
-        files = files or [("body", getattr(request.data, "content", b""))]
-        with suppress(InputError):  # Damaged gzip is named, with its file, when it is parsed.
-            if exceed((content for _, content in files), limit):
-                raise TooLargeError(limit)
-        return files
+        return files or [("body", getattr(request.data, "content", b""))]
+
+
+def _place_for(files: _Files) -> AbstractContextManager[None]:
+    """All uploads have one key, so that a process holds the objects of one dump at a time."""
+    contents = [content for _, content in files]
+    with suppress(InputError):  # What follows damaged gzip is of unknown size.
+        if not (exceed(contents, MOST_BYTES_WITHOUT_PLACE) or any(map(is_archive, contents))):
+            return nullcontext()
+    return in_a_place("upload")

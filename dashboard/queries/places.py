@@ -1,4 +1,4 @@
-"""How many simulations a process runs at once, and how many requests may wait for one."""
+"""How much heavy work a process does at once, and how many requests may wait for their turn."""
 
 import threading
 import time
@@ -23,8 +23,8 @@ _POLL_SECONDS = 0.1
 class BusyError(InputError):
     seconds = 5
 
-    def __init__(self) -> None:
-        super().__init__("The server is busy with other what-ifs, plans and exports. Try again in a few seconds.")
+    def __init__(self, advice: str = "Try again in a few seconds.") -> None:
+        super().__init__(f"The server is busy with other what-ifs, plans, exports and uploads. {advice}")
 
 
 @dataclass(eq=False)
@@ -36,7 +36,7 @@ class _Turn:
 
 
 class Places:
-    """First come, first served, except that a user has one place at a time and a key is worked on once."""
+    """First come, first served, except that a user has one place at a time and so has a key."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
@@ -84,7 +84,8 @@ class Places:
     def _deadline(self, turn: _Turn) -> float:
         if turn.is_brief or turn not in self._admitted():
             return min(turn.since, self._moved) + OVERFLOW_SECONDS
-        is_under_way = any(each.key == turn.key for each in self._running)  # Its budget ends the wait.
+        # That work's own limits end the wait. The next turn counts, since its thread may not have woken yet.
+        is_under_way = any(each and each.key == turn.key for each in (*self._running, self._next()))
         return float("inf") if is_under_way else turn.since + WAIT_SECONDS
 
     def _admitted(self) -> list[_Turn]:

@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import tracemalloc
+import zipfile
 
 import msgspec
 import pytest
@@ -16,10 +17,14 @@ from capacity.kube.documents import read_documents
 from capacity.sources import dumps
 from dashboard.access.models import Grant
 from dashboard.history.models import Cluster
+from dashboard.queries import places
+from dashboard.queries.askers import Asker
+from dashboard.queries.simulations import in_a_place
 from tests.support.objects import NOW, dump, node, pod
 
 URL = "/api/v1/clusters/prod/snapshots/"
 GOOD = dump(node("a"))
+LARGE = GOOD.ljust(2**19)
 
 
 def test_only_an_admin_may_upload(db, client):
@@ -30,6 +35,36 @@ def test_only_an_admin_may_upload(db, client):
     grant.admin = True
     grant.save()
     assert client.post(URL, GOOD, "application/json").status_code == 201
+
+
+def zipped(content):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("dump.json", content)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("packed", [bytes, gzip.compress, zipped])
+def test_a_large_upload_waits_for_the_one_before_it_and_a_small_one_or_a_question_does_not(
+    db, client, monkeypatch, packed
+):
+    monkeypatch.setattr(places, "OVERFLOW_SECONDS", 0)
+    with in_a_place("upload"):
+        reply = client.post(URL, packed(LARGE), "application/json")
+        assert (reply.status_code, reply["Retry-After"]) == (503, "5") and "not stored" in reply.json()["detail"]
+        assert client.post(URL, GOOD, "application/json").status_code == 201
+        assert (
+            client.post("/api/v1/clusters/prod/fit/", {"requests": {"cpu": 1}}, "application/json").status_code == 200
+        )
+    assert client.post(URL, packed(LARGE), "application/json").status_code == 201
+    assert [each["ok"] for each in client.get(URL).json()["results"]] == [True, True]
+
+
+def test_an_upload_whose_client_left_before_its_turn_is_a_failed_attempt(db, client, monkeypatch):
+    client.post(URL, GOOD, "application/json")
+    monkeypatch.setattr(Asker, "has_gone", lambda _: True)
+    client.post(URL, LARGE, "application/json")
+    dropped, stored = client.get(URL).json()["results"]
+    assert stored["ok"] and not dropped["ok"] and "client closed" in dropped["error"]
 
 
 def test_the_limit_counts_all_files_once_unzipped(db, client, settings):

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -92,6 +93,23 @@ def test_six_who_ask_the_same_share_one_place_however_long_it_takes(line, monkey
     assert refused(line.ask("third", "bob"))
     line.finish.set()
     assert [each.result(60) for each in six] == ["plan"] * 6 and line.started.count("plan") == 1
+
+
+def test_turns_with_one_key_go_one_by_one_however_long_they_have_waited(monkeypatch):
+    monkeypatch.setattr(places, "WAIT_SECONDS", 0)
+    line, arrived, at_once = Places(), set(), []
+
+    def upload(user):
+        asker = SimpleNamespace(user=user, require_present=lambda: arrived.add(user))
+        with line.taken("upload", asker, lambda: False):
+            at_once.append(user)
+            time.sleep(0.01)
+            return at_once.pop() == user and not at_once
+
+    with ThreadPoolExecutor(MOST_WAITING) as threads, line.taken("upload", None, lambda: False):
+        outcomes = threads.map(upload, range(MOST_WAITING))
+        eventually(lambda: len(arrived) == MOST_WAITING, "a full line")
+    assert all(outcomes)
 
 
 def test_those_who_leave_the_line_are_not_worked_for(line):
