@@ -20,7 +20,7 @@ Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 
 class _Empty(dict[str, Any]):
-    """As a default, a plain dict would be copied for each of millions of structs."""
+    """A default that all structs share, so it must not be changed. msgspec would copy a plain dict for each."""
 
 
 EMPTY = _Empty()

@@ -171,7 +171,7 @@ class PodReader:
         item = msgspec.defstruct("Item", named, bases=(wire,), frozen=True, kw_only=True)
         self._decode_array = msgspec.json.Decoder(list[item]).decode  # type: ignore[valid-type]
         self._no_marks = self._decode(b'{"metadata": {}}').metadata.annotations
-        self._last: tuple[WirePod, Pod] | None = None  # One of which the next may be a replica.
+        self._last: tuple[WirePod, Pod] | None = None  # The last pod read, if it can have replicas.
 
     def keep_only(self, pods: Iterable[Pod]) -> None:
         """Forget the shapes and labels that none of these has."""
@@ -199,6 +199,7 @@ class PodReader:
         for wire in wires:
             metadata, spec, status = wire.metadata, wire.spec, wire.status
             name, node, created, started = metadata.name, spec.node_name, metadata.creation_timestamp, status.start_time
+            # Without these fields replicas compare equal, and pods on different nodes share a shape.
             force_setattr(metadata, "name", "")
             force_setattr(spec, "node_name", "")
             force_setattr(metadata, "creation_timestamp", None)

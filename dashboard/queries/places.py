@@ -36,7 +36,7 @@ class _Turn:
 
 
 class Places:
-    """First come, first served, except that a user has one place at a time and so has a key."""
+    """First come, first served, except that no two running turns have the same user or the same key."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
